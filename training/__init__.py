@@ -1,0 +1,1 @@
+"""Learning a model from conn logs. Installed as `zeekml_training`."""

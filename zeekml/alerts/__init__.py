@@ -1,0 +1,1 @@
+"""Turning evidence into one notice for each episode."""

@@ -1,0 +1,1 @@
+"""Turning flows into numbers that describe them and their context."""

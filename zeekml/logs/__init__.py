@@ -1,0 +1,1 @@
+"""Reading conn logs, and writing notice and score files."""

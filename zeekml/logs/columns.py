@@ -1,0 +1,33 @@
+"""The columns of a conn log, and the ways that exports spell them."""
+
+import re
+from collections.abc import Iterable
+
+# In Zeek's order. Before 7.1 there is no ip_proto.
+ZEEK_COLUMNS = (
+    "ts", "uid", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p", "proto", "service", "duration", "orig_bytes",
+    "resp_bytes", "conn_state", "local_orig", "local_resp", "missed_bytes", "history", "orig_pkts", "orig_ip_bytes",
+    "resp_pkts", "resp_ip_bytes", "tunnel_parents", "ip_proto",
+)  # fmt: skip
+USED = tuple(name for name in ZEEK_COLUMNS if name not in ("missed_bytes", "history", "tunnel_parents", "ip_proto"))
+REQUIRED = ("ts", "id.orig_h", "id.resp_h", "id.resp_p", "proto", "duration", "orig_bytes", "resp_bytes", "conn_state")
+
+# Corelight calls its reduced conn log conn_red. conn_long and open_conn repeat connections while they are open.
+CONN_PATHS = ("conn", "conn_red")
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[^a-z0-9]", "", name.lower())
+
+
+_BY_LETTERS = {_letters(spelling): name for name in USED for spelling in (name, name.removeprefix("id."))}
+
+
+def zeek_name(name: str) -> str | None:
+    """Return Zeek's name for a column that we use, whatever its letter case and punctuation."""
+    return _BY_LETTERS.get(_letters(name))
+
+
+def missing_columns(names: Iterable[str]) -> list[str]:
+    present = set(map(zeek_name, names))
+    return [name for name in REQUIRED if name not in present]

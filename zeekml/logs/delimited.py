@@ -1,0 +1,148 @@
+"""Zeek's TSV logs, and tables exported from them."""
+
+import csv
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import polars as pl
+
+from zeekml.errors import ZeekmlError
+from zeekml.logs.columns import CONN_PATHS, ZEEK_COLUMNS, missing_columns, zeek_name
+from zeekml.logs.damage import Damage, Problem
+
+_SEPARATORS = "\t,;|"
+_CELL_END = "\x1f"  # stands in for the separator once quotes are resolved
+_MAX_TITLE_LINES = 50
+# Comments, and rows of column names: files joined with cat have both in mid-stream.
+_HEADING = r"^\s*#|[sS][tT][aA][tT][eE]"
+# An address, port, address and port in Zeek's order, and conn_state in its place.
+_DEFAULT_ROW = re.compile(r"[^\t]+\t[^\t]+(\t[0-9a-f.:]+\t\d+){2}\t[a-z_]+(\t[^\t]*){4}\t[A-Z0-9]{2,6}\t")
+
+
+@dataclass(frozen=True)
+class _Layout:
+    separator: str
+    names: list[str]
+    quoted: bool = False  # Zeek never quotes
+
+
+class DelimitedParser:
+    """Turns lines into text cells under Zeek's column names, following each header that it meets."""
+
+    def __init__(self, name: str, damage: Damage) -> None:
+        self._name, self._damage = name, damage
+        self._layout: _Layout | None = None
+        self._path = "conn"
+        self._unset = "-"
+        self._titles: list[int] = []
+        self._refusal = "not a conn log: it has no header (#fields, or column names); with zeek-cut, add -m"
+
+    def parse(self, chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+        for chunk in chunks:
+            start = 0
+            for index in chunk["text"].str.contains(_HEADING).arg_true():
+                text = chunk["text"][index].strip()
+                layout = _named_layout(text)
+                if layout or text.startswith("#"):
+                    yield from self._rows(chunk[start:index])
+                    self._follow(text, layout)
+                    start = index + 1
+            yield from self._rows(chunk[start:])
+        if self._layout is None:
+            raise ZeekmlError(f"{self._name}: {self._refusal}")
+
+    def _follow(self, text: str, layout: _Layout | None) -> None:
+        if directive := re.fullmatch(r"#(path|unset_field)\W(.*)", text):
+            if directive[1] == "path":
+                self._path = directive[2].strip(_SEPARATORS + " ")
+            else:
+                self._unset = directive[2]
+        if layout is None:
+            return
+        missing = missing_columns(layout.names)
+        if not self._path.startswith("conn") or (self._path not in CONN_PATHS and "long" in self._path):
+            missing = missing or ["rows of finished connections"]
+        if not missing:
+            self._layout, self._titles = layout, []
+        elif self._path not in CONN_PATHS:
+            self._refusal = f"this is Zeek's {self._path!r} log, not a conn log"
+            self._layout = self._layout and _Layout(layout.separator, [])
+        else:
+            raise ZeekmlError(f"{self._name}: {_lacks(missing)}")
+
+    def _rows(self, chunk: pl.DataFrame) -> Iterator[pl.DataFrame]:
+        if self._layout is None and self._path in CONN_PATHS:
+            chunk = self._after_titles(chunk)
+        if self._layout is None or not self._layout.names:
+            self._damage.other_records += len(chunk) * (self._path not in CONN_PATHS)
+        elif len(cells := self._cells(chunk, self._layout)):
+            yield cells
+
+    def _after_titles(self, chunk: pl.DataFrame) -> pl.DataFrame:
+        """Pass over what stands above the header, unless rows of Zeek's default columns show that there is none."""
+        for index, (line, text) in enumerate(chunk.iter_rows()):
+            width = text.rstrip("\t").count("\t") + 1
+            if _DEFAULT_ROW.match(text) and width in (len(ZEEK_COLUMNS) - 1, len(ZEEK_COLUMNS)):
+                self._damage.skipped.add_lines(self._name, self._titles, "not a row of a conn log")
+                self._layout = _Layout("\t", list(ZEEK_COLUMNS[:width]))
+                return chunk[index:]
+            if text.startswith(">== "):
+                self._refusal = "this is zeekctl's connection summary, not a conn log"
+            elif "\0" in text:
+                self._refusal = "not a conn log: it is binary data, or text that needs saving as UTF-8"
+            elif not self._titles and len(names := re.split(f"[{_SEPARATORS}]", text)) > 2 and not text[0].isdigit():
+                self._refusal = _lacks(missing_columns(names))
+            self._titles.append(line)
+            if len(self._titles) > _MAX_TITLE_LINES:
+                raise ZeekmlError(f"{self._name}: {self._refusal}")
+        return chunk.clear()
+
+    def _cells(self, chunk: pl.DataFrame, layout: _Layout) -> pl.DataFrame:
+        text, separator, width = chunk["text"], layout.separator, len(layout.names)
+        if layout.quoted and text.str.contains('"', literal=True).any():
+            text, separator = pl.Series([_CELL_END.join(_unquoted(line, separator)) for line in text]), _CELL_END
+        widths = text.str.count_matches(separator, literal=True) + 1
+        whole = widths == width
+        if not whole.all():
+            whole |= (widths > width) & (text.str.strip_chars_end(separator + " ").str.count_matches(separator, literal=True) < width)
+            faults = zip(chunk["line"].filter(~whole), widths.filter(~whole), strict=True)
+            problems = (Problem(self._name, line, f"{found} columns instead of {width}") for line, found in faults)
+            self._damage.skipped.add(len(whole) - int(whole.sum()), problems)
+        if not whole.any():
+            return chunk.clear()
+        # The first of two columns with one name wins.
+        used = {name: index for index, name in reversed(list(enumerate(map(zeek_name, layout.names)))) if name}
+        body = text.filter(whole).str.join("\n").item().encode()
+        cells = pl.scan_csv(
+            body, has_header=False, separator=separator, quote_char=None, null_values=self._unset,
+            schema={str(index): pl.String for index in range(width)}, truncate_ragged_lines=True,
+            extra_columns="ignore",
+        ).select(pl.col(str(index)).alias(name) for name, index in used.items())  # fmt: skip
+        if b" " in body:
+            cells = cells.select(pl.all().str.strip_chars())
+        return cells.collect().with_columns(chunk["line"].filter(whole))
+
+
+def _named_layout(text: str) -> _Layout | None:
+    """Return the layout that a #fields line or a row of column names gives."""
+    if text.startswith("#fields") and text[7:8].isascii() and len(text) > 8:
+        # IoT-23 adds its labels after spaces, within Zeek's last column.
+        names = text[8:].rstrip(text[7]).split(text[7])
+        return _Layout(text[7], [name.partition("   ")[0] for name in names], quoted=text[7] != "\t")
+    for separator in _SEPARATORS:
+        names = _unquoted(text.rstrip(separator), separator)
+        if sum(map(bool, map(zeek_name, names))) >= 3:
+            return _Layout(separator, names, quoted=True)
+    return None
+
+
+def _unquoted(line: str, separator: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:  # a cell of absurd length: the row is then reported for its number of columns
+        return [""]
+
+
+def _lacks(missing: list[str]) -> str:
+    return f"not a conn log, or not a whole one: its header lacks {', '.join(missing)}"

@@ -1,0 +1,75 @@
+"""Telling a file's form from its content, and reading its flows."""
+
+import gzip
+import io
+from collections.abc import Iterator
+from itertools import chain
+from typing import cast
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+from xopen import xopen
+
+from zeekml.errors import ZeekmlError
+from zeekml.logs.damage import Damage
+from zeekml.logs.delimited import DelimitedParser
+from zeekml.logs.flows import Flows
+from zeekml.logs.json_lines import parse_json
+from zeekml.logs.lines import read_lines
+from zeekml.logs.parquet import parse_parquet
+from zeekml.logs.rows import judge_rows
+from zeekml.logs.sources import Source
+
+_CAPTURE = "this is a packet capture (pcap), not a conn log; make one with: zeek -r FILE"
+_REFUSED_STARTS = {
+    **dict.fromkeys(map(bytes.fromhex, ("d4c3b2a1", "a1b2c3d4", "4d3cb2a1", "a1b23c4d", "0a0d0d0a")), _CAPTURE),
+    b"PK\x03\x04": "this is a zip archive or a spreadsheet, not a conn log; unpack it, or save it as CSV",
+}
+_GIVE_UP_AFTER = 10_000  # damaged lines, when they outnumber the good ones
+
+
+def read_flows(source: Source, damage: Damage) -> Iterator[tuple[Flows, NDArray[np.uint32]]]:
+    """Yield a file's flows with their line numbers. A file that holds none, or is mostly unreadable, is an error."""
+    count = 0
+    for cells in _read_cells(source, damage):
+        flows, lines = judge_rows(cells, source.name, damage)
+        count += len(flows)
+        if damage.skipped.count > max(count, _GIVE_UP_AFTER):
+            break
+        if len(flows):
+            yield flows, lines
+    if damage.skipped.count > count:
+        raise ZeekmlError(
+            f"{damage.skipped.examples[0]}. The log is mostly unreadable: "
+            f"{damage.skipped.count:,} of {damage.skipped.count + count:,} rows"
+        )
+    if not count:
+        others = "; it is not a conn log, since no record has conn_state" if damage.other_records else ""
+        raise ZeekmlError(f"{source.name}: no flows in this file{others}")
+
+
+def _read_cells(source: Source, damage: Damage) -> Iterator[pl.DataFrame]:
+    with source.path.open("rb") as file:
+        if file.peek(4).startswith(b"PAR1"):
+            yield from parse_parquet(source.path, source.name)
+            return
+        for start, cause in _REFUSED_STARTS.items():
+            if file.peek(4).startswith(start):
+                raise ZeekmlError(f"{source.name}: {cause}")
+        # xopen's faster gzip reader drops the last whole rows of a file that is cut short.
+        with gzip.open(file) if file.peek(2).startswith(b"\x1f\x8b") else xopen(file, "rb", threads=0) as stream:
+            chunks = read_lines(cast(io.BufferedReader, stream), source.name, damage)
+            if (head := next(chunks, None)) is None:
+                if damage.skipped.count:
+                    return
+                raise ZeekmlError(f"{source.name}: the file is empty")
+            if head["text"].str.contains(r'^\s*\{\s*".*\}\s*$').any():
+                yield from parse_json(chain([head], chunks), source.name, damage)
+            elif head["text"].str.contains(r'^\s*(\[\s*(\{|$)|\{\s*("|$))')[0]:
+                raise ZeekmlError(
+                    f"{source.name}: the JSON is cut short, or is not one record on each line; "
+                    "convert an array with: jq -c '.[]', and indented records with: jq -c ."
+                )
+            else:
+                yield from DelimitedParser(source.name, damage).parse(chain([head], chunks))

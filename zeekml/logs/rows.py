@@ -1,0 +1,141 @@
+"""Judging rows: text cells in, flows out, and a cause for each row that is not one."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from zeekml.logs.addresses import parse_address
+from zeekml.logs.damage import Damage, Problem, Tally
+from zeekml.logs.flows import FLOW, MAX_UID_BYTES, UNSET, Flows, Proto, State
+from zeekml.units import DAY
+
+_UNSET_TEXT = ("", "-", "(empty)")
+_COUNTS = ("orig_bytes", "resp_bytes", "orig_pkts", "resp_pkts", "orig_ip_bytes", "resp_ip_bytes")
+_MAX_COUNT = 1e15  # a petabyte; counters that wrapped give 2^63 and more
+_MAX_DURATION = 1000 * DAY
+_YEAR_1990, _YEAR_2200 = 631152000.0, 7258118400.0
+_MILLISECONDS_FROM = 1e11  # the year 5138 in seconds, and 1973 in milliseconds
+_BOOLEANS = {"t": 1, "true": 1, "1": 1, "1.0": 1, "f": 0, "false": 0, "0": 0, "0.0": 0, "": UNSET}
+
+
+def judge_rows(cells: pl.DataFrame, name: str, damage: Damage) -> tuple[Flows, NDArray[np.uint32]]:
+    """Return the good rows as flows, with their line numbers."""
+    rows = _Rows(cells, name, damage)
+    flows = np.zeros(len(cells), FLOW)
+    flows["ts"] = rows.times()
+    for field in ("orig_h", "resp_h"):
+        flows[field] = rows.words(f"id.{field}", field, parse_address, "an address")
+    flows["orig_p"] = rows.ports("id.orig_p", unset=0.0)
+    flows["resp_p"] = rows.ports("id.resp_p", unset=np.nan)
+    flows["proto"] = rows.words("proto", "proto", _protocol, "tcp, udp, icmp or unknown_transport")
+    flows["conn_state"] = rows.words("conn_state", "conn_state", lambda text: State[text.upper()], "a state")
+    flows["service"] = rows.words("service", "service", _service, "a service")
+    for field in ("local_orig", "local_resp"):
+        flows[field] = rows.words(field, field, lambda text: _BOOLEANS[text.lower()], "T or F")
+    flows["uid"] = rows.uids()
+    amounts = {field: rows.numbers(field, unset=0.0) for field in ("duration", *_COUNTS)}
+    for field, values in amounts.items():
+        rows.reject(np.isnan(values), field, "a number")
+    for field, values in amounts.items():
+        flows[field] = rows.possible(field, values, _MAX_DURATION if field == "duration" else _MAX_COUNT)
+    # Zeek writes microseconds; JSON has more digits, and every form must give the same scores.
+    flows["duration"] = flows["duration"].round(6)
+    lines = cells["line"].to_numpy()
+    return (flows, lines) if rows.good.all() else (flows[rows.good], lines[rows.good])
+
+
+class _Rows:
+    """Converts columns, and keeps track of which rows are still good."""
+
+    def __init__(self, cells: pl.DataFrame, name: str, damage: Damage) -> None:
+        self._cells, self._name, self._damage = cells, name, damage
+        self.good = np.ones(len(cells), bool)
+
+    def reject(self, bad: NDArray[np.bool_], column: str, expected: str) -> None:
+        self._report(self._damage.skipped, bad, column, f"is not {expected}")
+        self.good &= ~bad
+
+    def possible(self, column: str, values: NDArray[np.float64], most: float) -> NDArray[np.float64]:
+        """Zeek itself writes such values, so the connection is real and is kept."""
+        usable = (values >= 0) & (values <= most)
+        self._report(self._damage.repaired, ~usable, column, "is impossible")
+        return np.where(usable, values, 0.0)
+
+    def numbers(self, column: str, unset: float) -> NDArray[np.float64]:
+        """Return NaN where a cell is not a number."""
+        text = self._column(column)
+        values = text.cast(pl.Float64, strict=False)
+        if values.null_count() == text.null_count():
+            return values.fill_null(unset).to_numpy()
+        return np.where(text.is_in(_UNSET_TEXT).fill_null(True).to_numpy(), unset, values.to_numpy())
+
+    def ports(self, column: str, unset: float) -> NDArray[np.float64]:
+        values = self.numbers(column, unset)
+        valid = (values >= 0) & (values < 65536) & (values == np.floor(values))
+        self.reject(~valid, column, "a port")
+        return np.where(valid, values, 0.0)
+
+    def times(self) -> NDArray[np.float64]:
+        seconds = self.numbers("ts", unset=np.nan)
+        seconds = np.where(seconds >= _MILLISECONDS_FROM, seconds / 1000, seconds)
+        if np.isnan(seconds).any():
+            seconds = np.where(np.isnan(seconds), _parse_dates(self._column("ts")), seconds)
+        valid = (seconds >= 0) & (seconds < _YEAR_2200)
+        self.reject(~valid, "ts", "a time: epoch seconds or milliseconds, or a date such as 2025-08-04T21:41:14Z")
+        # A capture's clock may start at 0, but then it does so for all its rows.
+        if np.count_nonzero(ancient := seconds < _YEAR_1990) < np.count_nonzero(valid) / 2:
+            self.reject(ancient, "ts", "within decades of the rows around it")
+        return np.where(valid, seconds, 0.0).round(6)
+
+    def words(self, column: str, field: str, parse: Callable[[str], Any], expected: str) -> NDArray[Any]:
+        """Parse each distinct value once."""
+        text = self._column(column).fill_null("")
+        distinct = text.unique()
+        values, valid = np.zeros(len(distinct), FLOW[field]), np.zeros(len(distinct), bool)
+        for index, word in enumerate(distinct.to_list()):
+            with suppress(KeyError, ValueError):
+                values[index], valid[index] = parse("" if word in _UNSET_TEXT else word), True
+        codes = text.replace_strict(distinct, pl.Series(np.arange(len(distinct)))).to_numpy()
+        self.reject(~valid[codes], column, expected)
+        return values.take(codes)
+
+    def uids(self) -> list[bytes]:
+        text = self._column("uid").fill_null("")
+        self.reject(text.str.len_bytes().to_numpy() > MAX_UID_BYTES, "uid", f"within {MAX_UID_BYTES} bytes")
+        return text.replace("-", "").cast(pl.Binary).to_list()
+
+    def _column(self, name: str) -> pl.Series:
+        return self._cells.get_column(name, default=pl.Series(name, dtype=pl.String).clear(len(self._cells)))
+
+    def _report(self, tally: Tally, rows: NDArray[np.bool_], column: str, verdict: str) -> None:
+        if len(indices := np.flatnonzero(rows & self.good)):
+            lines, text = self._cells["line"].gather(indices), self._column(column).gather(indices).fill_null("")
+            problems = (
+                Problem(self._name, line, f"{column} {value[:60]!r} {verdict}")
+                for line, value in zip(lines, text, strict=True)
+            )
+            tally.add(len(indices), problems)
+
+
+def _protocol(text: str) -> Proto:
+    return Proto[text.upper()]
+
+
+def _service(text: str) -> bytes:
+    # Zeek lists a connection's services in no fixed order.
+    return min(text.lower().split(",")).encode("ascii", "replace")
+
+
+def _parse_dates(text: pl.Series) -> NDArray[np.float64]:
+    """Only year-first dates are read, since 01/02/2025 is ambiguous. One with no zone is taken as UTC."""
+    iso = text.str.replace(r"^(\d{4})[-/.](\d\d)[-/.](\d\d)[Tt ]", "$1-$2-${3}T")
+    iso = iso.str.replace(r"(:\d\d(?:\.\d+)?) ?(?:[Zz]|UTC)?$", "${1}").str.replace(r" ([-+][\d:]+)$", "$1")
+    dates = [
+        iso.str.to_datetime(f"%Y-%m-%dT%H:%M:%S%.f{zone}", time_unit="us", time_zone="UTC", strict=False)
+        for zone in ("", "%#z")
+    ]
+    return dates[0].fill_null(dates[1]).dt.epoch("us").to_numpy() / 1e6

@@ -1,0 +1,53 @@
+"""Finding the conn logs in the files, folders and globs that a user names."""
+
+import glob
+import os
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from zeekml.errors import ZeekmlError
+
+# conn.log, conn.13:00:00-14:00:00.log.gz and Corelight's conn_20250805_…; not conn-summary, conn_long or open_conn.
+_CONN_NAME = re.compile(r"(json_streaming_)?conn(_red)?(\.|[-_ ]\(?\d)", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    name: str  # for messages
+
+
+def find_sources(arguments: Iterable[str]) -> list[Source]:
+    sources: dict[Path, Source] = {}
+    for argument in arguments:
+        if argument == "-":
+            sources[Path("-")] = Source(Path("/dev/stdin"), "standard input")
+            continue
+        matches = [argument] if Path(argument).exists() else sorted(glob.glob(argument, recursive=True))  # noqa: PTH207
+        if not matches:
+            raise ZeekmlError(f"{argument}: no such file or folder")
+        for match in map(Path, matches):
+            for path in _conn_logs_in(match) if match.is_dir() else [match]:
+                sources.setdefault(path.resolve(), Source(path, str(path)))
+    return list(sources.values())
+
+
+def _conn_logs_in(folder: Path) -> list[Path]:
+    def refuse(error: OSError) -> None:
+        raise error
+
+    paths: list[Path] = []
+    walked: set[Path] = set()
+    # zeekctl's `current` is a symbolic link, so links are followed, each folder once.
+    for parent, folders, files in os.walk(folder, onerror=refuse, followlinks=True):
+        if (real := Path(parent).resolve()) in walked:
+            folders.clear()
+            continue
+        walked.add(real)
+        folders.sort()
+        paths += [Path(parent, file) for file in sorted(files) if _CONN_NAME.match(file)]
+    if not paths:
+        raise ZeekmlError(f"{folder}: no conn log in this folder; give a file's own path if it is not named conn.*")
+    return paths

@@ -1,0 +1,1 @@
+"""The detectors, and the ensemble that turns their errors into evidence."""
