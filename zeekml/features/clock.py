@@ -1,0 +1,29 @@
+"""Time as the log tells it: the running maximum of ts + duration, which one wild value does not move."""
+
+import numpy as np
+from numba import njit
+
+from zeekml.features.tables import Record, Table
+from zeekml.units import HOUR
+
+MAX_STEP = HOUR  # a longer step forward needs a second flow to confirm it
+_MAX_LATENESS = 3 * HOUR  # Zeek's longest idle timeout is an hour
+_LATE_FLOWS_TO_REWIND = 32
+
+
+def new_clock() -> Table:
+    return np.zeros(1, np.dtype([("now", "f8"), ("previous_end", "f8"), ("late_flows", "i8")]))
+
+
+@njit(cache=True)
+def advance(clock: Record, end: float) -> float:
+    if clock["now"] == 0 or end <= clock["now"] + MAX_STEP:
+        clock["now"] = max(clock["now"], end)
+    else:
+        clock["now"] = max(clock["now"], min(end, clock["previous_end"]))
+    clock["previous_end"] = end
+    # A sensor whose time was set back would otherwise stop the clock until it caught up.
+    clock["late_flows"] = clock["late_flows"] + 1 if end < clock["now"] - _MAX_LATENESS else 0
+    if clock["late_flows"] >= _LATE_FLOWS_TO_REWIND:
+        clock["now"], clock["late_flows"] = end, 0
+    return float(clock["now"])

@@ -1,0 +1,42 @@
+"""How far a flow's counts exceed the most that training saw in the same place."""
+
+from numba import njit
+
+from zeekml.features.tables import Record
+
+_ESTABLISHED = 20  # flows before a service's own peaks are a better guide than the whole network's
+
+
+@njit(cache=True)
+def _excess(value: float, usual: float, allowance: float) -> float:
+    """The allowance is an amount too small to matter, so that 5 against a usual 1 is not five times over."""
+    return max(0.0, (value + allowance) / (usual + allowance) - 1)
+
+
+@njit(cache=True)
+def fill_excess(host: Record, route: Record, area: Record, service: Record, network: Record, out: Record) -> None:
+    out["usual_probed_hosts"], out["usual_probed_ports"] = host["probed_hosts"], host["probed_ports"]
+    out["usual_new_services"] = host["new_services"]
+    out["excess_probed_hosts"] = _excess(out["probed_hosts"], host["probed_hosts"], 2)
+    out["excess_probed_ports"] = _excess(out["probed_ports"], host["probed_ports"], 2)
+    out["excess_new_services"] = _excess(out["new_services"], host["new_services"], 2)
+
+    # Rates are held against the busiest channel to the same prefix and port, so that a service may move.
+    out["usual_flows_minute"], out["usual_flows_hour"] = area["channel_flows_minute"], area["channel_flows_hour"]
+    out["usual_route_flows"], out["usual_visits"] = area["route_flows"], area["visits"]
+    out["excess_burst"] = _excess(out["burst"], area["burst"], 5)
+    out["excess_flows_minute"] = _excess(out["channel_flows_minute"], area["channel_flows_minute"], 5)
+    out["excess_flows_hour"] = _excess(out["channel_flows_hour"], area["channel_flows_hour"], 10)
+    out["excess_route_flows"] = _excess(out["route_flows"], area["route_flows"], 20)
+
+    # Calling a familiar service over and over is polling or retrying, not beaconing.
+    if not route["flows"]:
+        out["excess_visits"] = _excess(out["visits"], area["visits"], 3)
+        out["excess_beats"] = _excess(out["beats"], area["beats"], 3)
+        out["excess_repeats"] = _excess(out["repeats"], area["repeats"], 3)
+        out["excess_spells"] = _excess(out["spells"], area["spells"], 3)
+
+    kind = service if service["flows"] >= _ESTABLISHED else network
+    out["usual_busy_seconds"], out["usual_sent_hour"] = kind["busy_seconds"], kind["channel_sent_hour"]
+    out["excess_busy_seconds"] = _excess(out["busy_seconds"], kind["busy_seconds"], 60)
+    out["excess_sent_hour"] = _excess(out["channel_sent_hour"], kind["channel_sent_hour"], 20_000)

@@ -1,0 +1,106 @@
+"""What a log holds, from one reading in bounded memory."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from itertools import pairwise
+
+import numpy as np
+import polars as pl
+
+from zeekml.logs.addresses import to_ip
+from zeekml.logs.flows import Flows, port_name
+from zeekml.logs.locality import Locality
+from zeekml.logs.site import infer_networks
+from zeekml.units import HOUR, MINUTE
+
+MIN_FLOWS = 1000
+_GAP = HOUR
+_STRAY_SHARE_TO_INFER, _STRAY_SHARE_TO_ASK = 0.02, 0.2
+_TOP_SERVICES = 8
+
+
+@dataclass(frozen=True)
+class Survey:
+    flows: int
+    bytes: int
+    first: float
+    last: float
+    seconds: float  # with traffic, so without the gaps
+    gaps: list[tuple[float, float]]
+    local_hosts: int
+    services: dict[str, int]  # the commonest, with their flows
+    locality: Locality
+    inferred: bool  # whether the locality's networks were worked out from the log
+    stray_share: float  # of flows with no local end
+
+    @property
+    def shortfall(self) -> str | None:
+        """Why this is not enough to train on."""
+        if self.flows < MIN_FLOWS:
+            return (
+                f"too little traffic to train on: found {self.flows:,} flows, and at least {MIN_FLOWS:,} are needed; "
+                "a full day of logs is better"
+            )
+        if self.stray_share >= _STRAY_SHARE_TO_ASK:
+            return (
+                f"cannot tell which hosts are local: {self.stray_share:.0%} of flows have no local end; "
+                "list all the site's networks, as in --local-nets 192.0.2.0/24,2001:db8::/48"
+            )
+        return None
+
+
+class _Counts:
+    """Flows for each distinct row. Past `limit` rows it keeps an even sample of them, and `scale` says how thin."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit, self._parts, self.scale = limit, list[pl.DataFrame](), 1
+
+    def add(self, **columns: np.ndarray | pl.Series) -> None:
+        self._parts.append(pl.DataFrame(columns).group_by(*columns).agg(flows=pl.len().cast(pl.Int64)))
+        if sum(map(len, self._parts)) > 2 * self._limit:
+            self._parts = [self.table()]
+
+    def table(self) -> pl.DataFrame:
+        keys = pl.exclude("flows")
+        table = pl.concat(self._parts).group_by(keys).sum()
+        while len(table := table.filter(pl.struct(keys).hash() % self.scale == 0)) > self._limit:
+            self.scale *= 2
+        return table
+
+
+def survey_log(log: Iterable[Flows], locality: Locality) -> Survey:
+    count, size, first, last, strays = 0, 0, math.inf, -math.inf, 0
+    minutes, services, hosts, pairs = _Counts(5_000_000), _Counts(1_000_000), _Counts(250_000), _Counts(20_000)
+    for flows in log:
+        count += len(flows)
+        size += int(flows["orig_bytes"].sum()) + int(flows["resp_bytes"].sum())
+        first, last = min(first, flows["ts"].min()), max(last, flows["ts"].max())
+        minutes.add(minute=(flows["ts"] + flows["duration"]) // MINUTE)
+        named = flows["service"] != b""
+        ports = np.where(named, 0, flows["resp_p"].astype(np.int64) << 8 | flows["proto"])
+        services.add(name=pl.Series(flows["service"].tolist(), dtype=pl.Binary), port=ports)
+        # A host counts once it speaks, or a sweep of empty addresses would fill the network.
+        for end, speaks in (("orig", True), ("resp", flows["resp_bytes"] > 0)):
+            local = locality.is_local(flows, end) & speaks
+            hosts.add(high=flows[f"{end}_h"]["high"][local], low=flows[f"{end}_h"]["low"][local])
+        stray = locality.has_no_local_end(flows)
+        strays += int(stray.sum())
+        pairs.add(**{f"{end}{half}": flows[end][half][stray] for end in ("orig_h", "resp_h") for half in ("high", "low")})
+
+    local_hosts, stray_share, inferred = len(hosts.table()) * hosts.scale, strays / count, False
+    if stray_share >= _STRAY_SHARE_TO_INFER and not locality.exclusive:
+        between = {(to_ip(*row[:2]), to_ip(*row[2:4])): row[4] for row in pairs.table().iter_rows()}
+        networks, unexplained = infer_networks(between)
+        locality, inferred = replace(locality, networks=tuple(networks)), bool(networks)
+        local_hosts += len({host for host, _ in between if any(host in network for network in networks)})
+        stray_share *= unexplained
+
+    active = [MINUTE * minute for minute in minutes.table()["minute"].sort()]
+    gaps = [(start + MINUTE, end) for start, end in pairwise(active) if end - start > _GAP + MINUTE]
+    seconds = active[-1] + MINUTE - active[0] - sum(end - start for start, end in gaps)
+    commonest = services.table().sort("flows", "name", "port", descending=[True, False, False]).head(_TOP_SERVICES)
+    names = {name.decode() or port_name(*divmod(port, 256)): flows for name, port, flows in commonest.iter_rows()}
+    return Survey(
+        count, size, float(first), float(last), seconds, gaps, local_hosts, names, locality, inferred, stray_share
+    )

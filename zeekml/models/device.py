@@ -1,0 +1,14 @@
+"""Where the models run."""
+
+import torch
+
+from zeekml.errors import ZeekmlError
+
+
+def prepare_device(name: str) -> torch.device:
+    """`name` is auto, cpu or cuda. Also sets torch up so that a seed or a log always gives the same result."""
+    if name == "cuda" and not torch.cuda.is_available():
+        raise ZeekmlError("--device cuda: PyTorch finds no GPU here; use --device cpu, or install a CUDA build")
+    torch.set_num_threads(1)  # sums depend on the thread count, and the models are too small to gain from more
+    torch.backends.cudnn.deterministic = True
+    return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")

@@ -1,0 +1,19 @@
+"""Everything that training learns."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from zeekml.features.knowledge import Knowledge
+from zeekml.logs.locality import Locality
+from zeekml.models.ensemble import Member
+
+
+@dataclass(frozen=True)
+class Model:
+    sovae: Member
+    sequence: Member
+    knowledge: Knowledge
+    locality: Locality
+    threshold: float
+    seed: int
+    training: dict[str, Any]  # a record of what it was trained on and what was chosen; scoring does not use it

@@ -1,0 +1,95 @@
+"""SOVAE, from "Self-Organizing Maps-Assisted Variational Autoencoder for Unsupervised Network Anomaly Detection"."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from zeekml.models.detector import Detector
+from zeekml.models.som import Som
+
+
+@dataclass(frozen=True)
+class SovaeConfig:
+    features_i: int  # an input row is X_I, then X_II
+    features_ii: int
+    side_i: int = 8  # 64 kinds of flow; a larger map starts to give rare attacks in training a neuron each
+    side_ii: int = 4
+    hidden: int = 48
+    latent: int = 6
+    beta: float = 0.01  # the reconstruction terms are sums over features scaled to [0, 1], so they are small
+
+
+class LabelledLinear(nn.Module):
+    """A linear layer over [x, one-hot labels]. Multiplying by a one-hot vector is looking up a row, which is faster."""
+
+    def __init__(self, features: int, config: SovaeConfig) -> None:
+        super().__init__()
+        self.linear = nn.Linear(features, config.hidden)
+        self.label_i = nn.Embedding(config.side_i**2, config.hidden)
+        self.label_ii = nn.Embedding(config.side_ii**2, config.hidden)
+        for label in (self.label_i, self.label_ii):
+            nn.init.normal_(label.weight, std=0.1)
+
+    def forward(self, x: Tensor, labels: tuple[Tensor, Tensor]) -> Tensor:
+        hidden = self.linear(x) + self.label_i(labels[0]) + self.label_ii(labels[1])
+        return nn.functional.leaky_relu(hidden)  # [rows, hidden]
+
+
+class Decoder(nn.Module):
+    def __init__(self, config: SovaeConfig) -> None:
+        super().__init__()
+        self.hidden = LabelledLinear(config.latent + config.features_ii, config)
+        self.output = nn.Linear(config.hidden, config.features_i)
+
+    def forward(self, z: Tensor, x_ii: Tensor, labels: tuple[Tensor, Tensor]) -> Tensor:
+        # Z* = [z, X_II, labels]. The sigmoid keeps the decoder from copying values beyond the range that it saw.
+        return torch.sigmoid(self.output(self.hidden(torch.cat([z, x_ii], 1), labels)))  # [rows, features_i]
+
+
+class Sovae(Detector):
+    """Its scores by row are the reconstruction error and the quantization error."""
+
+    block = 1024
+
+    def __init__(self, config: SovaeConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.som_i = Som(config.side_i, config.features_i)
+        self.som_ii = Som(config.side_ii, config.features_ii)
+        self.encoder = LabelledLinear(config.features_i + config.features_ii, config)
+        self.posterior = nn.Linear(config.hidden, 2 * config.latent)
+        self.decoder_1 = Decoder(config)
+        self.decoder_2 = Decoder(config)
+
+    def split(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return x[:, : self.config.features_i], x[:, self.config.features_i :]
+
+    def loss(self, x: Tensor) -> Tensor:
+        """Equation 5: E1, plus E2 weighted by E1, plus beta times the KL divergence."""
+        x_i, x_ii = self.split(x)
+        labels = self.som_i(x_i), self.som_ii(x_ii)
+        mean, log_variance = self.posterior(self.encoder(x, labels)).chunk(2, 1)  # [rows, latent] each
+        z = mean + torch.exp(log_variance / 2) * torch.randn_like(mean)
+        error_1 = (x_i - self.decoder_1(z, x_ii, labels)).square().sum(1)  # [rows]
+        error_2 = (x_i - self.decoder_2(z, x_ii, labels)).square().sum(1)
+        divergence = (mean.square() + log_variance.exp() - log_variance - 1).sum(1) / 2
+        total: Tensor = error_1 + _hardness(error_1.detach()) * error_2 + self.config.beta * divergence
+        return total.mean()
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        x_i, x_ii = self.split(x)
+        labels = self.som_i(x_i), self.som_ii(x_ii)
+        z = self.posterior(self.encoder(x, labels))[:, : self.config.latent]  # the mean, so scores are repeatable
+        rebuilt = x_i - (self.decoder_1(z, x_ii, labels) + self.decoder_2(z, x_ii, labels)) / 2
+        mapped_i = x_i - self.som_i.weights.index_select(0, labels[0])
+        mapped_ii = x_ii - self.som_ii.weights.index_select(0, labels[1])
+        by_row = torch.stack([rebuilt.square().mean(1), mapped_i.square().sum(1) + mapped_ii.square().sum(1)], 1)
+        # The decoders are handed X_II, so its own map alone can judge it.
+        return by_row, torch.cat([(rebuilt + mapped_i) / 2, mapped_ii], 1)  # [rows, 2], [rows, features]
+
+
+def _hardness(error: Tensor) -> Tensor:
+    """Scale errors to [0, 1], leaving the highest few out of the range so that outliers do not set it."""
+    lowest, highest = error.min(), error.quantile(0.98)
+    return ((error - lowest) / (highest - lowest + 1e-12)).clamp(max=1)

@@ -1,0 +1,50 @@
+"""Flows in, notices out. The result does not depend on where batches are cut."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zeekml.alerts.episodes import Episodes
+from zeekml.alerts.evidence import Evidence, gather_evidence
+from zeekml.alerts.notice import Notice
+from zeekml.features.context import new_context
+from zeekml.features.extract import measure
+from zeekml.features.windows import WINDOW, Windows
+from zeekml.logs.flows import Flows
+from zeekml.models.model import Model
+
+
+@dataclass(frozen=True)
+class Result:
+    notices: list[Notice]
+    scores: dict[str, NDArray[np.float32]]  # a value for each flow
+    evidence: Evidence
+
+
+class Pipeline:
+    """`model` may be replaced between batches: what hosts have been doing does not depend on it."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._context = new_context(model.seed)
+        self._windows = Windows(model.seed)
+        self._episodes = Episodes(model.seed)
+
+    def process(self, flows: Flows) -> Result:
+        model = self.model
+        batch = measure(flows, model.locality, model.knowledge, self._context)
+        windows = self._windows.add(batch)
+        flow_errors, of_flows = model.sovae.judge(batch.columns(model.sovae.features), batch.keys["direction"])
+        step_errors, of_windows = model.sequence.judge(windows.columns(model.sequence.features), windows.key("direction"))
+        evidence = gather_evidence(windows, of_flows, of_windows)
+
+        window_error = np.full(len(flows), np.nan, np.float32)
+        window_error[windows.last_rows] = step_errors.reshape(-1, WINDOW).mean(1)
+        scores = {
+            "score": np.maximum.reduce(list(of_flows.T)) / np.float32(model.threshold),
+            "reconstruction_error": flow_errors[:, 0],
+            "quantization_error": flow_errors[:, 1],
+            "window_error": window_error,
+        }
+        return Result(self._episodes.add(evidence, model.threshold), scores, evidence)
