@@ -37,7 +37,9 @@ def calibrate(
     directions = (flags @ [Direction.INTERNAL, Direction.INBOUND, Direction.MULTICAST]).astype(np.uint8)
     _, errors = raw.judge(sample.columns(features), directions)
     pairs = sample.pairs.ravel()
-    peaks = pl.DataFrame(errors, orient="row").with_columns(pair=pairs).filter(is_held_out(pairs)).group_by("pair").max()
+    peaks = (
+        pl.DataFrame(errors, orient="row").with_columns(pair=pairs).filter(is_held_out(pairs)).group_by("pair").max()
+    )
     usual = peaks.drop("pair").quantile(_QUANTILE, "lower").fill_null(0).to_numpy()[0]
     floors = np.array([kind.floor for kind in BEHAVIOURS])
     return Member(detector, features, scaler, np.clip(usual, floors, _MOST_OVER_FLOOR * floors).astype(np.float32))

@@ -19,7 +19,9 @@ _SOVAE_STEPS, _SOVAE_BATCH, _SOVAE_RATE = 800, 256, 6e-3
 _SEQUENCE_STEPS, _SEQUENCE_BATCH, _SEQUENCE_RATE = 400, 64, 1e-2
 
 
-def fit_sovae(rows: NDArray[np.float32], config: SovaeConfig, seed: int, device: torch.device, advance: Advance) -> Sovae:
+def fit_sovae(
+    rows: NDArray[np.float32], config: SovaeConfig, seed: int, device: torch.device, advance: Advance
+) -> Sovae:
     torch.manual_seed(seed)
     model, x = Sovae(config).to(device), torch.from_numpy(rows).to(device)
     for som, part in zip((model.som_i, model.som_ii), model.split(x), strict=True):

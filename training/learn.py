@@ -71,7 +71,9 @@ def learn(log: Iterable[Flows], survey: Survey, seed: int, device: torch.device,
 
     features = tuple(name for name in FEATURES if name not in pruned)
     scaler = fit_scaler(values := windows.fit.columns(features), features)
-    autoencoder = fit_sequence(scaler(values), CnnBiLstmConfig(len(features)), seed, device, stage("Fitting CNN-BiLSTM-AE"))
+    autoencoder = fit_sequence(
+        scaler(values), CnnBiLstmConfig(len(features)), seed, device, stage("Fitting CNN-BiLSTM-AE")
+    )
     sequence = calibrate(autoencoder, features, scaler, windows.held_out, sampler.is_held_out)
     del sampler, flows, windows
 

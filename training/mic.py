@@ -24,9 +24,7 @@ def mic_matrix(table: NDArray[np.floating], workers: int | None = None) -> NDArr
     cells = max(len(table) ** ALPHA, 4.0)
 
     def mic(pair: tuple[int, int]) -> float:
-        return max(
-            _best_grid(ranks[x][orders[x]], ranks[y][orders[x]], cells, n_log_n) for x, y in (pair, pair[::-1])
-        )
+        return max(_best_grid(ranks[x][orders[x]], ranks[y][orders[x]], cells, n_log_n) for x, y in (pair, pair[::-1]))
 
     pairs = list(combinations([index for index, rank in enumerate(ranks) if rank.any()], 2))
     matrix = np.zeros((len(ranks), len(ranks)))

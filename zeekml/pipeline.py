@@ -36,7 +36,9 @@ class Pipeline:
         batch = measure(flows, model.locality, model.knowledge, self._context)
         windows = self._windows.add(batch)
         flow_errors, of_flows = model.sovae.judge(batch.columns(model.sovae.features), batch.keys["direction"])
-        step_errors, of_windows = model.sequence.judge(windows.columns(model.sequence.features), windows.key("direction"))
+        step_errors, of_windows = model.sequence.judge(
+            windows.columns(model.sequence.features), windows.key("direction")
+        )
         evidence = gather_evidence(windows, of_flows, of_windows)
 
         window_error = np.full(len(flows), np.nan, np.float32)

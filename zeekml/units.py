@@ -3,6 +3,7 @@
 from datetime import UTC, datetime
 
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
+MILLISECONDS_FROM = 1e11  # a time this large is the year 5138 in seconds, and 1973 in milliseconds
 
 
 def format_duration(seconds: float) -> str:

@@ -121,7 +121,13 @@ def _calls(seen: _Seen) -> str:
 
 
 def _outcome(seen: _Seen) -> str:
-    return " (the latest was refused)" if seen["is_refused"] else " (the latest unanswered)" if seen["is_unanswered"] else ""
+    return (
+        " (the latest was refused)"
+        if seen["is_refused"]
+        else " (the latest unanswered)"
+        if seen["is_unanswered"]
+        else ""
+    )
 
 
 _WORDING: dict[str, tuple[str, Callable[[_Seen], str]]] = {

@@ -4,11 +4,14 @@ import re
 from collections.abc import Iterable
 
 # In Zeek's order. Before 7.1 there is no ip_proto.
-ZEEK_COLUMNS = (
-    "ts", "uid", "id.orig_h", "id.orig_p", "id.resp_h", "id.resp_p", "proto", "service", "duration", "orig_bytes",
-    "resp_bytes", "conn_state", "local_orig", "local_resp", "missed_bytes", "history", "orig_pkts", "orig_ip_bytes",
-    "resp_pkts", "resp_ip_bytes", "tunnel_parents", "ip_proto",
-)  # fmt: skip
+ZEEK_TYPES = {
+    "ts": "time", "uid": "string", "id.orig_h": "addr", "id.orig_p": "port", "id.resp_h": "addr", "id.resp_p": "port",
+    "proto": "enum", "service": "string", "duration": "interval", "orig_bytes": "count", "resp_bytes": "count",
+    "conn_state": "string", "local_orig": "bool", "local_resp": "bool", "missed_bytes": "count", "history": "string",
+    "orig_pkts": "count", "orig_ip_bytes": "count", "resp_pkts": "count", "resp_ip_bytes": "count",
+    "tunnel_parents": "set[string]", "ip_proto": "count",
+}  # fmt: skip
+ZEEK_COLUMNS = tuple(ZEEK_TYPES)
 USED = tuple(name for name in ZEEK_COLUMNS if name not in ("missed_bytes", "history", "tunnel_parents", "ip_proto"))
 REQUIRED = ("ts", "id.orig_h", "id.resp_h", "id.resp_p", "proto", "duration", "orig_bytes", "resp_bytes", "conn_state")
 

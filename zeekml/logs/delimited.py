@@ -105,7 +105,9 @@ class DelimitedParser:
         widths = text.str.count_matches(separator, literal=True) + 1
         whole = widths == width
         if not whole.all():
-            whole |= (widths > width) & (text.str.strip_chars_end(separator + " ").str.count_matches(separator, literal=True) < width)
+            whole |= (widths > width) & (
+                text.str.strip_chars_end(separator + " ").str.count_matches(separator, literal=True) < width
+            )
             faults = zip(chunk["line"].filter(~whole), widths.filter(~whole), strict=True)
             problems = (Problem(self._name, line, f"{found} columns instead of {width}") for line, found in faults)
             self._damage.skipped.add(len(whole) - int(whole.sum()), problems)

@@ -19,7 +19,6 @@ from zeekml.logs.json_lines import parse_json
 from zeekml.logs.lines import read_lines
 from zeekml.logs.parquet import parse_parquet
 from zeekml.logs.rows import judge_rows
-from zeekml.logs.sources import Source
 
 _CAPTURE = "this is a packet capture (pcap), not a conn log; make one with: zeek -r FILE"
 _REFUSED_STARTS = {
@@ -29,11 +28,11 @@ _REFUSED_STARTS = {
 _GIVE_UP_AFTER = 10_000  # damaged lines, when they outnumber the good ones
 
 
-def read_flows(source: Source, damage: Damage) -> Iterator[tuple[Flows, NDArray[np.uint32]]]:
+def read_flows(file: io.BufferedReader, name: str, damage: Damage) -> Iterator[tuple[Flows, NDArray[np.uint32]]]:
     """Yield a file's flows with their line numbers. A file that holds none, or is mostly unreadable, is an error."""
     count = 0
-    for cells in _read_cells(source, damage):
-        flows, lines = judge_rows(cells, source.name, damage)
+    for cells in _read_cells(file, name, damage):
+        flows, lines = judge_rows(cells, name, damage)
         count += len(flows)
         if damage.skipped.count > max(count, _GIVE_UP_AFTER):
             break
@@ -46,30 +45,29 @@ def read_flows(source: Source, damage: Damage) -> Iterator[tuple[Flows, NDArray[
         )
     if not count:
         others = "; it is not a conn log, since no record has conn_state" if damage.other_records else ""
-        raise ZeekmlError(f"{source.name}: no flows in this file{others}")
+        raise ZeekmlError(f"{name}: no flows in this file{others}")
 
 
-def _read_cells(source: Source, damage: Damage) -> Iterator[pl.DataFrame]:
-    with source.path.open("rb") as file:
-        if file.peek(4).startswith(b"PAR1"):
-            yield from parse_parquet(source.path, source.name)
-            return
-        for start, cause in _REFUSED_STARTS.items():
-            if file.peek(4).startswith(start):
-                raise ZeekmlError(f"{source.name}: {cause}")
-        # xopen's faster gzip reader drops the last whole rows of a file that is cut short.
-        with gzip.open(file) if file.peek(2).startswith(b"\x1f\x8b") else xopen(file, "rb", threads=0) as stream:
-            chunks = read_lines(cast(io.BufferedReader, stream), source.name, damage)
-            if (head := next(chunks, None)) is None:
-                if damage.skipped.count:
-                    return
-                raise ZeekmlError(f"{source.name}: the file is empty")
-            if head["text"].str.contains(r'^\s*\{\s*".*\}\s*$').any():
-                yield from parse_json(chain([head], chunks), source.name, damage)
-            elif head["text"].str.contains(r'^\s*(\[\s*(\{|$)|\{\s*("|$))')[0]:
-                raise ZeekmlError(
-                    f"{source.name}: the JSON is cut short, or is not one record on each line; "
-                    "convert an array with: jq -c '.[]', and indented records with: jq -c ."
-                )
-            else:
-                yield from DelimitedParser(source.name, damage).parse(chain([head], chunks))
+def _read_cells(file: io.BufferedReader, name: str, damage: Damage) -> Iterator[pl.DataFrame]:
+    if file.peek(4).startswith(b"PAR1"):
+        yield from parse_parquet(file, name)
+        return
+    for start, cause in _REFUSED_STARTS.items():
+        if file.peek(4).startswith(start):
+            raise ZeekmlError(f"{name}: {cause}")
+    # xopen's faster gzip reader drops the last whole rows of a file that is cut short.
+    with gzip.open(file) if file.peek(2).startswith(b"\x1f\x8b") else xopen(file, "rb", threads=0) as stream:
+        chunks = read_lines(cast(io.BufferedReader, stream), name, damage)
+        if (head := next(chunks, None)) is None:
+            if damage.skipped.count:
+                return
+            raise ZeekmlError(f"{name}: the file is empty")
+        if head["text"].str.contains(r'^\s*\{\s*".*\}\s*$').any():
+            yield from parse_json(chain([head], chunks), name, damage)
+        elif head["text"].str.contains(r'^\s*(\[\s*(\{|$)|\{\s*("|$))')[0]:
+            raise ZeekmlError(
+                f"{name}: the JSON is cut short, or is not one record on each line; "
+                "convert an array with: jq -c '.[]', and indented records with: jq -c ."
+            )
+        else:
+            yield from DelimitedParser(name, damage).parse(chain([head], chunks))

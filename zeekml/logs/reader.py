@@ -1,6 +1,7 @@
 """The one reader that every command shares."""
 
 import math
+import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from zeekml.errors import ZeekmlError
 from zeekml.logs.damage import Damage, Problem
@@ -28,6 +30,7 @@ class ConnLog:
         self._sources = sorted(sources, key=_start_time) if len(sources) > 1 else sources
         self._since, self._until = since, until
         self.damage = Damage()  # of the latest reading
+        self.share_read = 0.0
 
     @property
     def paths(self) -> list[Path]:
@@ -37,8 +40,8 @@ class ConnLog:
         self.damage = Damage()
         self._recent = np.empty(0, np.uint64)
         read = kept = 0
-        for source in self._sources:
-            for flows in self._read(source):
+        for index, source in enumerate(self._sources):
+            for flows in self._read(index, source):
                 read += len(flows)
                 if not (wanted := (flows["ts"] >= self._since) & (flows["ts"] < self._until)).all():
                     flows = flows[wanted]
@@ -50,14 +53,18 @@ class ConnLog:
         if not kept:
             raise ZeekmlError(f"none of the {read:,} flows is in the period that --since and --until choose")
 
-    def _read(self, source: Source) -> Iterator[Flows]:
-        damage, count = Damage(), 0
+    def _read(self, index: int, source: Source) -> Iterator[Flows]:
+        damage = Damage()
         try:
-            for flows, lines in read_flows(source, damage):
-                count += len(flows)
-                repeated = self._repeats(flows)
-                damage.repeated.add_lines(source.name, lines[repeated].tolist(), "a copy of an earlier row")
-                yield flows[~repeated] if repeated.any() else flows
+            with source.path.open("rb") as file:
+                size = os.fstat(file.fileno()).st_size
+                for flows, lines in read_flows(file, source.name, damage):
+                    self.share_read = (index + (file.tell() / size if size and not file.closed else 0)) / len(
+                        self._sources
+                    )
+                    repeated = self._repeats(flows)
+                    damage.repeated.add_lines(source.name, lines[repeated].tolist(), "a copy of an earlier row")
+                    yield flows[~repeated] if repeated.any() else flows
         except (ZeekmlError, OSError) as error:
             # One bad file must not cost the user an archive.
             if len(self._sources) == 1:
@@ -66,7 +73,7 @@ class ConnLog:
             damage.files.add(1, [Problem(source.name, 0, f"{cause}")])
         self.damage.add(damage)
 
-    def _repeats(self, flows: Flows) -> np.ndarray[tuple[int, ...], np.dtype[np.bool_]]:
+    def _repeats(self, flows: Flows) -> NDArray[np.bool_]:
         words = flows.view(np.uint32).reshape(len(flows), -1)
         prints = np.concatenate([self._recent, np.einsum("ij,j->i", words, _FINGERPRINT_WEIGHTS)])
         self._recent = prints[-REPEAT_WINDOW:]
@@ -93,7 +100,8 @@ def open_log(
 def _start_time(source: Source) -> float:
     """Names cannot be trusted for order, and rows are written as connections end: take the first rows' ends."""
     try:
-        flows = next(read_flows(source, Damage()))[0][:15]
+        with source.path.open("rb") as file:
+            flows = next(read_flows(file, source.name, Damage()))[0][:15]
     except (ZeekmlError, OSError):
         return math.inf  # reported when its turn comes
     return float(np.median(flows["ts"] + flows["duration"]))

@@ -11,14 +11,13 @@ from numpy.typing import NDArray
 from zeekml.logs.addresses import parse_address
 from zeekml.logs.damage import Damage, Problem, Tally
 from zeekml.logs.flows import FLOW, MAX_UID_BYTES, UNSET, Flows, Proto, State
-from zeekml.units import DAY
+from zeekml.units import DAY, MILLISECONDS_FROM
 
 _UNSET_TEXT = ("", "-", "(empty)")
 _COUNTS = ("orig_bytes", "resp_bytes", "orig_pkts", "resp_pkts", "orig_ip_bytes", "resp_ip_bytes")
 _MAX_COUNT = 1e15  # a petabyte; counters that wrapped give 2^63 and more
 _MAX_DURATION = 1000 * DAY
 _YEAR_1990, _YEAR_2200 = 631152000.0, 7258118400.0
-_MILLISECONDS_FROM = 1e11  # the year 5138 in seconds, and 1973 in milliseconds
 _BOOLEANS = {"t": 1, "true": 1, "1": 1, "1.0": 1, "f": 0, "false": 0, "0": 0, "0.0": 0, "": UNSET}
 
 
@@ -81,7 +80,7 @@ class _Rows:
 
     def times(self) -> NDArray[np.float64]:
         seconds = self.numbers("ts", unset=np.nan)
-        seconds = np.where(seconds >= _MILLISECONDS_FROM, seconds / 1000, seconds)
+        seconds = np.where(seconds >= MILLISECONDS_FROM, seconds / 1000, seconds)
         if np.isnan(seconds).any():
             seconds = np.where(np.isnan(seconds), _parse_dates(self._column("ts")), seconds)
         valid = (seconds >= 0) & (seconds < _YEAR_2200)

@@ -16,7 +16,7 @@ from zeekml.units import HOUR, MINUTE
 
 MIN_FLOWS = 1000
 _GAP = HOUR
-_STRAY_SHARE_TO_INFER, _STRAY_SHARE_TO_ASK = 0.02, 0.2
+_STRAY_SHARE_TO_INFER, STRAY_SHARE_TO_ASK = 0.02, 0.2
 _TOP_SERVICES = 8
 
 
@@ -42,7 +42,7 @@ class Survey:
                 f"too little traffic to train on: found {self.flows:,} flows, and at least {MIN_FLOWS:,} are needed; "
                 "a full day of logs is better"
             )
-        if self.stray_share >= _STRAY_SHARE_TO_ASK:
+        if self.stray_share >= STRAY_SHARE_TO_ASK:
             return (
                 f"cannot tell which hosts are local: {self.stray_share:.0%} of flows have no local end; "
                 "list all the site's networks, as in --local-nets 192.0.2.0/24,2001:db8::/48"
@@ -86,7 +86,9 @@ def survey_log(log: Iterable[Flows], locality: Locality) -> Survey:
             hosts.add(high=flows[f"{end}_h"]["high"][local], low=flows[f"{end}_h"]["low"][local])
         stray = locality.has_no_local_end(flows)
         strays += int(stray.sum())
-        pairs.add(**{f"{end}{half}": flows[end][half][stray] for end in ("orig_h", "resp_h") for half in ("high", "low")})
+        pairs.add(
+            **{f"{end}{half}": flows[end][half][stray] for end in ("orig_h", "resp_h") for half in ("high", "low")}
+        )
 
     local_hosts, stray_share, inferred = len(hosts.table()) * hosts.scale, strays / count, False
     if stray_share >= _STRAY_SHARE_TO_INFER and not locality.exclusive:

@@ -1,6 +1,6 @@
 """What every detector is: plain arrays in, errors out. None knows of Zeek, thresholds or files."""
 
-from typing import ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 import torch
@@ -17,6 +17,7 @@ class Detector(nn.Module):
     """`forward` returns the two parts of Errors for one block."""
 
     block: ClassVar[int]
+    config: Any  # a dataclass, from which the detector can be built again
 
     @torch.inference_mode()
     def errors(self, x: NDArray[np.float32]) -> Errors:

@@ -1,0 +1,45 @@
+"""`zeekml train` and `zeekml demo`."""
+
+from pathlib import Path
+
+import click
+
+from zeekml.commands import options
+
+
+@click.command()
+@options.logs
+@options.model
+@options.local_nets
+@options.device
+@options.seed
+def train(
+    logs: tuple[str, ...], since: float, until: float, folder: Path, local_nets: tuple[str, ...], device: str, seed: int
+) -> None:
+    """Learn a network's normal traffic from conn logs.
+
+    LOG is a file, a folder such as Zeek's archive, a glob, or - for standard input. It needs no labels. Earlier
+    versions of the model stay in its folder.
+    """
+    from zeekml.logs.locality import parse_local_nets
+    from zeekml.logs.reader import open_log
+
+    from .run import train_into
+
+    locality = parse_local_nets(local_nets)
+    with open_log(logs, since, until, reread=True) as log:
+        train_into(folder, log, locality, device, seed)
+
+
+@click.command()
+@click.option("--keep", type=click.Path(file_okay=False, path_type=Path), help="Keep the logs, model and notices here.")
+@options.device
+@options.seed
+def demo(keep: Path | None, device: str, seed: int) -> None:
+    """Train on a simulated network, then catch simulated attacks in it."""
+    from tempfile import TemporaryDirectory
+
+    from .demo import run_demo
+
+    with TemporaryDirectory(prefix="zeekml-demo-") as scratch:
+        run_demo(keep or Path(scratch), device, seed)

@@ -1,0 +1,6 @@
+"""`python -m zeekml`."""
+
+from zeekml.commands.main import main
+
+if __name__ == "__main__":
+    main(prog_name="zeekml")

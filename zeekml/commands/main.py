@@ -1,0 +1,31 @@
+"""The `zeekml` command, and its table of subcommands."""
+
+from typing import Any
+
+import click
+
+from zeekml.commands.inspect import inspect
+from zeekml.commands.score import score
+from zeekml.errors import ZeekmlError
+from zeekml_training.commands import demo, train
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except ZeekmlError as error:
+            raise click.ClickException(str(error)) from None
+        except BrokenPipeError:
+            raise  # click ends quietly when `head` stops reading
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(f"{where}{error.strerror or error}") from None
+
+
+@click.group(
+    cls=_Commands, commands=[train, score, inspect, demo], context_settings={"help_option_names": ["-h", "--help"]}
+)
+@click.version_option(package_name="zeekml", prog_name="zeekml")
+def main() -> None:
+    """Learn a network's normal traffic from Zeek conn logs, and raise notices for what is not normal."""

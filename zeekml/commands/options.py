@@ -1,0 +1,66 @@
+"""Options that several commands share."""
+
+import math
+import os
+from collections.abc import Callable
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import click
+
+from zeekml.units import MILLISECONDS_FROM
+
+Command = Callable[..., None]
+
+
+class _Moment(click.ParamType):
+    name = "time"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        if isinstance(value, float):
+            return value
+        try:
+            # Eight digits are a date, and some ISO forms would swallow a longer number.
+            if len(value) != 8 and value.replace(".", "", 1).isdecimal():
+                return float(value) / (1000 if float(value) >= MILLISECONDS_FROM else 1)
+            moment = datetime.fromisoformat(value.removesuffix(" UTC"))
+        except ValueError:
+            self.fail(f"{value!r} is not a time such as 2025-08-04, 2025-08-04T21:30+02:00 or 1754343000", param, ctx)
+        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def logs(command: Command) -> Command:
+    since = "Only flows that start at or after this date or time (UTC unless it has a zone)."
+    command = click.option("--until", type=_Moment(), default=math.inf, help="Only flows that start before this.")(
+        command
+    )
+    command = click.option("--since", type=_Moment(), default=-math.inf, help=since)(command)
+    return click.argument("logs", nargs=-1, required=True, metavar="LOG...")(command)
+
+
+def _default_model_folder() -> Path:
+    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share", "zeekml", "model")
+
+
+model = click.option(
+    "--model",
+    "folder",
+    type=click.Path(path_type=Path),
+    metavar="DIR",
+    default=_default_model_folder,
+    envvar="ZEEKML_MODEL",
+    help="The model folder.  [default: $ZEEKML_MODEL, else ~/.local/share/zeekml/model]",
+)
+device = click.option(
+    "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True, help="Where models run."
+)
+seed = click.option(
+    "--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", default=0, help="The same seed gives the same result."
+)
+local_nets = click.option(
+    "--local-nets",
+    multiple=True,
+    metavar="NETS|FILE",
+    help="The site's networks, separated by commas, or zeekctl's networks.cfg.  [default: as the log marks them]",
+)

@@ -1,0 +1,44 @@
+"""`zeekml score`."""
+
+from pathlib import Path
+
+import click
+
+from zeekml.commands import options
+
+_FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+@click.command()
+@options.logs
+@options.model
+@click.option("--notices", type=_FILE, help="Write the notices here too, as a Zeek notice.log.")
+@click.option("--scores", type=_FILE, help="Write each flow's scores here, as CSV.")
+@options.local_nets
+@options.device
+def score(
+    logs: tuple[str, ...],
+    since: float,
+    until: float,
+    folder: Path,
+    notices: Path | None,
+    scores: Path | None,
+    local_nets: tuple[str, ...],
+    device: str,
+) -> None:
+    """Print the incidents in conn logs.
+
+    LOG is a file, a folder such as Zeek's archive, a glob, or - for standard input.
+    """
+    from dataclasses import replace
+
+    from zeekml.commands.scoring import score_log
+    from zeekml.logs.locality import parse_local_nets
+    from zeekml.logs.reader import open_log
+    from zeekml.models.device import prepare_device
+    from zeekml.store import load_model
+
+    locality = parse_local_nets(local_nets)
+    with open_log(logs, since, until) as log:
+        model = load_model(folder, prepare_device(device))
+        score_log(log, replace(model, locality=locality) if locality.exclusive else model, notices, scores)
