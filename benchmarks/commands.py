@@ -28,12 +28,16 @@ def _simulate(path: Path, flows: int, hosts: int, first_hour: int = 8) -> Path:
 def _time(title: str, flows: int, *arguments: str | Path, numba_cache: Path) -> None:
     start = time.perf_counter()
     environment = os.environ | {"NUMBA_CACHE_DIR": str(numba_cache)}
-    with subprocess.Popen([sys.executable, "-m", "zeekml", *arguments], stdout=subprocess.DEVNULL, env=environment) as child:
+    with subprocess.Popen(
+        [sys.executable, "-m", "zeekml", *arguments], stdout=subprocess.DEVNULL, env=environment
+    ) as child:
         _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise click.ClickException(f"{title} failed")
     seconds = time.perf_counter() - start
-    click.echo(f"{title:<16}{flows:>12,} flows{seconds:8.1f} s{flows / seconds:>12,.0f} flows/s{usage.ru_maxrss / 1024:8.0f} MB")
+    click.echo(
+        f"{title:<16}{flows:>12,} flows{seconds:8.1f} s{flows / seconds:>12,.0f} flows/s{usage.ru_maxrss / 1024:8.0f} MB"
+    )
 
 
 def _time_reader(log: Path) -> None:

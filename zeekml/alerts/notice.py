@@ -55,7 +55,7 @@ def write_up(behaviour: Behaviour, flow: np.void, measures: np.void, clock: floa
         proto=Proto(flow["proto"]).name.lower(),
         note=f"ZeekML::{note}",
         msg=sentence(_Seen(src, dst, port_name(flow["resp_p"], flow["proto"]), values)),
-        sub=f"score {score:.2f} (threshold 1); over the usual peak: {reasons}",
+        sub=f"score {score:.2f} (threshold 1); excess: {reasons}",
         score=float(score),
     )
 
@@ -64,13 +64,13 @@ def _scan(seen: _Seen) -> str:
     if seen["excess_new_services"] > max(seen["excess_probed_hosts"], seen["excess_probed_ports"]):
         return (
             f"{seen.src} called about {counted(seen['new_services'], 'port')} that no host here used before, most "
-            f"recently {seen.port} on {seen.dst}; in training it used at most {seen['usual_new_services']:,.0f} in all"
+            f"recently {seen.port} on {seen.dst}; it usually calls at most {seen['usual_new_services']:,.0f} in all"
         )
     probes = seen["probed_hosts"] + seen["probed_ports"]
+    usual = round(seen["usual_probed_hosts"] + seen["usual_probed_ports"])
     return (
         f"{seen.src} made about {counted(probes, 'probe')} of {counted(max(seen['probed_hosts'], 1), 'host')} within "
-        f"minutes, most recently {seen.port} on {seen.dst}; in training it made at most "
-        f"{seen['usual_probed_hosts'] + seen['usual_probed_ports']:,.0f}"
+        f"minutes, most recently {seen.port} on {seen.dst}; it usually makes {f'at most {usual:,}' if usual else 'none'}"
     )
 
 

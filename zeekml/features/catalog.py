@@ -47,6 +47,7 @@ EXCESS_FEATURES = (
     "excess_flows_minute",
     "excess_flows_hour",
     "excess_route_flows",
+    "excess_route_failures",
     "excess_visits",
     "excess_beats",
     "excess_repeats",
@@ -66,6 +67,7 @@ PEAKS = (
     "channel_flows_minute",
     "channel_flows_hour",
     "route_flows",
+    "route_failures",
     "visits",
     "beats",
     "repeats",
@@ -85,7 +87,6 @@ _FACTS = (
     "usual_flows_minute",
     "usual_flows_hour",
     "usual_route_flows",
-    "usual_visits",
     "usual_busy_seconds",
     "usual_sent_hour",
 )

@@ -51,7 +51,7 @@ def new_context(seed: int) -> Context:
         new_clock(),
         hosts=new_table(2**17, host),
         tried=new_table(2**17, []),
-        routes=new_table(2**16, counts("flows")),
+        routes=new_table(2**16, counts("flows", "failures")),
         channels=new_table(2**19, channel),
         strangers=new_table(2**17, channel),
     )

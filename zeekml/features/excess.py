@@ -23,11 +23,15 @@ def fill_excess(host: Record, route: Record, area: Record, service: Record, netw
 
     # Rates are held against the busiest channel to the same prefix and port, so that a service may move.
     out["usual_flows_minute"], out["usual_flows_hour"] = area["channel_flows_minute"], area["channel_flows_hour"]
-    out["usual_route_flows"], out["usual_visits"] = area["route_flows"], area["visits"]
-    out["excess_burst"] = _excess(out["burst"], area["burst"], 5)
-    out["excess_flows_minute"] = _excess(out["channel_flows_minute"], area["channel_flows_minute"], 5)
-    out["excess_flows_hour"] = _excess(out["channel_flows_hour"], area["channel_flows_hour"], 10)
-    out["excess_route_flows"] = _excess(out["route_flows"], area["route_flows"], 20)
+    out["usual_route_flows"] = area["route_flows"]
+    # Failed calls from outside are mostly the internet's routine scanning, and those to a familiar service are retries.
+    routine = (out["is_refused"] or out["is_unanswered"]) and (out["is_inbound"] or route["flows"])
+    allowance = 50 if routine else 5
+    out["excess_burst"] = _excess(out["burst"], area["burst"], allowance)
+    out["excess_flows_minute"] = _excess(out["channel_flows_minute"], area["channel_flows_minute"], allowance)
+    out["excess_flows_hour"] = _excess(out["channel_flows_hour"], area["channel_flows_hour"], 2 * allowance)
+    out["excess_route_flows"] = _excess(out["route_flows"], area["route_flows"], 50)
+    out["excess_route_failures"] = _excess(out["route_failures"], area["route_failures"], 50)
 
     # Calling a familiar service over and over is polling or retrying, not beaconing.
     if not route["flows"]:

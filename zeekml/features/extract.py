@@ -72,7 +72,7 @@ def _measure(
         _describe(flow, directions[row], recognised[row], out)
         clock = keys["clock"] = advance(clocks[0], flow["ts"] + flow["duration"])
         start = flow["ts"] if flow["ts"] <= clock + MAX_STEP else clock
-        inbound = directions[row] == Direction.INBOUND.value
+        inbound, failed = bool(out["is_inbound"]), bool(out["is_refused"] or out["is_unanswered"])
 
         route = entries[look_up(known, buckets, keys["route"])]
         area = entries[look_up(known, buckets, keys["area"])]
@@ -86,6 +86,7 @@ def _measure(
             called = routes[claim(routes, keys["route"], seed, interim)]
             old, new = fading(elapse(called, start, clock), MINUTE)
             called["flows"] = out["route_flows"] = old * called["flows"] + new
+            called["failures"] = out["route_failures"] = old * called["failures"] + new * failed
         else:
             channel = channels[claim(channels, keys["channel"], seed, interim)]
         elapsed = elapse(channel, start, clock)
@@ -95,8 +96,9 @@ def _measure(
 
         # Outsiders scan all day, and multicast is never answered, so neither counts as probing.
         exploring = bool(out["is_new_route"]) and not inbound and not out["is_multicast"]
-        failed = bool(out["is_refused"] or out["is_unanswered"])
-        probe = exploring and (failed or (flow["resp_bytes"] == 0 and flow["orig_bytes"] == 0) or bool(out["is_icmp"]))
+        # Inside the site, even answered calls to one unfamiliar service after another are a search.
+        silent = flow["resp_bytes"] == 0 and flow["orig_bytes"] == 0
+        probe = exploring and (failed or silent or bool(out["is_icmp"] or out["is_internal"]))
         new_host = probe and fresh and is_first_try(tried, keys["pair"], seed, interim, clock, HOUR)
         novel = exploring and bool(out["is_new_service"])
         new_port = novel and is_first_try(tried, mix(keys["host"], keys["service"]), seed, interim, clock, LONG)

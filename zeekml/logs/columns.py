@@ -15,8 +15,8 @@ ZEEK_COLUMNS = tuple(ZEEK_TYPES)
 USED = tuple(name for name in ZEEK_COLUMNS if name not in ("missed_bytes", "history", "tunnel_parents", "ip_proto"))
 REQUIRED = ("ts", "id.orig_h", "id.resp_h", "id.resp_p", "proto", "duration", "orig_bytes", "resp_bytes", "conn_state")
 
-# Corelight calls its reduced conn log conn_red. conn_long and open_conn repeat connections while they are open.
-CONN_PATHS = ("conn", "conn_red")
+# These logs have conn's columns, but report connections that conn.log will report again when they end.
+INTERIM_PATHS = ("conn_long", "open_conn")
 
 
 def _letters(name: str) -> str:

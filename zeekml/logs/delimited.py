@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from zeekml.errors import ZeekmlError
-from zeekml.logs.columns import CONN_PATHS, ZEEK_COLUMNS, missing_columns, zeek_name
+from zeekml.logs.columns import INTERIM_PATHS, ZEEK_COLUMNS, missing_columns, zeek_name
 from zeekml.logs.damage import Damage, Problem
 
 _SEPARATORS = "\t,;|"
@@ -16,6 +16,8 @@ _CELL_END = "\x1f"  # stands in for the separator once quotes are resolved
 _MAX_TITLE_LINES = 50
 # Comments, and rows of column names: files joined with cat have both in mid-stream.
 _HEADING = r"^\s*#|[sS][tT][aA][tT][eE]"
+# Not every line that starts with #: a spreadsheet writes #N/A in a cell, and that row must be reported.
+_COMMENT = re.compile(r"#(\s|$|separator|set_separator|empty_field|unset_field|path|open|close|fields|types)")
 # An address, port, address and port in Zeek's order, and conn_state in its place.
 _DEFAULT_ROW = re.compile(r"[^\t]+\t[^\t]+(\t[0-9a-f.:]+\t\d+){2}\t[a-z_]+(\t[^\t]*){4}\t[A-Z0-9]{2,6}\t")
 
@@ -34,8 +36,10 @@ class DelimitedParser:
         self._name, self._damage = name, damage
         self._layout: _Layout | None = None
         self._path = "conn"
+        self._in_other_log = False
         self._unset = "-"
         self._titles: list[int] = []
+        self._headless: list[int] = []  # titles with so many cells and numbers that they must be flows
         self._refusal = "not a conn log: it has no header (#fields, or column names); with zeek-cut, add -m"
 
     def parse(self, chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
@@ -44,7 +48,7 @@ class DelimitedParser:
             for index in chunk["text"].str.contains(_HEADING).arg_true():
                 text = chunk["text"][index].strip()
                 layout = _named_layout(text)
-                if layout or text.startswith("#"):
+                if layout or _COMMENT.match(text):
                     yield from self._rows(chunk[start:index])
                     self._follow(text, layout)
                     start = index + 1
@@ -61,22 +65,23 @@ class DelimitedParser:
         if layout is None:
             return
         missing = missing_columns(layout.names)
-        if not self._path.startswith("conn") or (self._path not in CONN_PATHS and "long" in self._path):
-            missing = missing or ["rows of finished connections"]
-        if not missing:
-            self._layout, self._titles = layout, []
-        elif self._path not in CONN_PATHS:
-            self._refusal = f"this is Zeek's {self._path!r} log, not a conn log"
-            self._layout = self._layout and _Layout(layout.separator, [])
-        else:
+        if missing and self._path == "conn":
             raise ZeekmlError(f"{self._name}: {_lacks(missing)}")
+        # A site's filter may give its conn log any path, so columns decide; but interim logs have conn's columns.
+        self._in_other_log = bool(missing) or self._path in INTERIM_PATHS
+        if self._in_other_log:
+            self._refusal = f"this is Zeek's {self._path!r} log, not a conn log"
+        else:
+            self._damage.skipped.add_lines(self._name, self._headless, "a row above the header that names its columns")
+            self._layout, self._headless = layout, []
 
     def _rows(self, chunk: pl.DataFrame) -> Iterator[pl.DataFrame]:
-        if self._layout is None and self._path in CONN_PATHS:
+        if self._in_other_log:
+            self._damage.other_records += len(chunk)
+            return
+        if self._layout is None:
             chunk = self._after_titles(chunk)
-        if self._layout is None or not self._layout.names:
-            self._damage.other_records += len(chunk) * (self._path not in CONN_PATHS)
-        elif len(cells := self._cells(chunk, self._layout)):
+        if self._layout and len(chunk) and len(cells := self._cells(chunk, self._layout)):
             yield cells
 
     def _after_titles(self, chunk: pl.DataFrame) -> pl.DataFrame:
@@ -85,7 +90,7 @@ class DelimitedParser:
             width = text.rstrip("\t").count("\t") + 1
             if _DEFAULT_ROW.match(text) and width in (len(ZEEK_COLUMNS) - 1, len(ZEEK_COLUMNS)):
                 self._damage.skipped.add_lines(self._name, self._titles, "not a row of a conn log")
-                self._layout = _Layout("\t", list(ZEEK_COLUMNS[:width]))
+                self._layout, self._headless = _Layout("\t", list(ZEEK_COLUMNS[:width])), []
                 return chunk[index:]
             if text.startswith(">== "):
                 self._refusal = "this is zeekctl's connection summary, not a conn log"
@@ -94,6 +99,8 @@ class DelimitedParser:
             elif not self._titles and len(names := re.split(f"[{_SEPARATORS}]", text)) > 2 and not text[0].isdigit():
                 self._refusal = _lacks(missing_columns(names))
             self._titles.append(line)
+            if len(re.findall(rf"[{_SEPARATORS}][\d.]+(?=[{_SEPARATORS}])", text)) >= 4:
+                self._headless.append(line)
             if len(self._titles) > _MAX_TITLE_LINES:
                 raise ZeekmlError(f"{self._name}: {self._refusal}")
         return chunk.clear()
@@ -121,8 +128,6 @@ class DelimitedParser:
             schema={str(index): pl.String for index in range(width)}, truncate_ragged_lines=True,
             extra_columns="ignore",
         ).select(pl.col(str(index)).alias(name) for name, index in used.items())  # fmt: skip
-        if b" " in body:
-            cells = cells.select(pl.all().str.strip_chars())
         return cells.collect().with_columns(chunk["line"].filter(whole))
 
 

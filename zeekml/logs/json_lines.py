@@ -10,7 +10,7 @@ from typing import Any
 import polars as pl
 
 from zeekml.errors import ZeekmlError
-from zeekml.logs.columns import CONN_PATHS, USED, zeek_name
+from zeekml.logs.columns import INTERIM_PATHS, USED, zeek_name
 from zeekml.logs.damage import Damage
 
 MAX_NESTING = 100
@@ -34,7 +34,7 @@ def parse_json(chunks: Iterable[pl.DataFrame], name: str, damage: Damage) -> Ite
             records = pl.Series([_rewritten(line) for line in chunk["text"]], dtype=pl.String)
             damage.skipped.add_lines(name, chunk["line"].filter(records.is_null()).to_list(), _NOT_JSON)
             cells = _cells(chunk.with_columns(text=records).drop_nulls())
-        flows = cells.filter(pl.col("_path").fill_null("conn").is_in(CONN_PATHS))
+        flows = cells.filter(~pl.col("_path").fill_null("conn").is_in(INTERIM_PATHS))
         damage.other_records += len(cells) - len(flows)
         if len(flows):
             yield flows.drop("_path")
@@ -54,13 +54,13 @@ def _cells(chunk: pl.DataFrame) -> pl.DataFrame:
 def _rewritten(line: str) -> str | None:
     """Return a record with Zeek's own keys and text values, or None if it is broken."""
     try:
-        record: dict[str, Any] = json.loads(line, parse_int=str, parse_float=str, parse_constant=lambda _: None)
+        record: dict[str, Any] = json.loads(line, parse_int=str, parse_float=str, parse_constant=str)
         fields = {"_path": record.get("_path")}
         for key, value in record.items():
             for inner, item in value.items() if isinstance(value, dict) and key.lower() == "id" else [(key, value)]:
                 if name := zeek_name(inner):
                     fields[name] = ",".join(map(str, item)) if isinstance(item, list) else item
-        cells = {key: str(value).strip() for key, value in fields.items() if value is not None}
+        cells = {key: str(value) for key, value in fields.items() if value is not None}
         return json.dumps(cells, ensure_ascii=False).encode().decode()
     except ValueError:
         return None

@@ -1,7 +1,6 @@
 """Judging rows: text cells in, flows out, and a cause for each row that is not one."""
 
 from collections.abc import Callable
-from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,9 +10,9 @@ from numpy.typing import NDArray
 from zeekml.logs.addresses import parse_address
 from zeekml.logs.damage import Damage, Problem, Tally
 from zeekml.logs.flows import FLOW, MAX_UID_BYTES, UNSET, Flows, Proto, State
-from zeekml.units import DAY, MILLISECONDS_FROM
+from zeekml.units import DAY, HOUR, MILLISECONDS_FROM, MINUTE
 
-_UNSET_TEXT = ("", "-", "(empty)")
+_UNSET_TEXT = ("", "-", "(empty)", "NA", "<NA>", "NaN", "nan", "NaT", "None", "null", "NULL")  # Zeek, R, pandas, SQL
 _COUNTS = ("orig_bytes", "resp_bytes", "orig_pkts", "resp_pkts", "orig_ip_bytes", "resp_ip_bytes")
 _MAX_COUNT = 1e15  # a petabyte; counters that wrapped give 2^63 and more
 _MAX_DURATION = 1000 * DAY
@@ -36,9 +35,9 @@ def judge_rows(cells: pl.DataFrame, name: str, damage: Damage) -> tuple[Flows, N
     for field in ("local_orig", "local_resp"):
         flows[field] = rows.words(field, field, lambda text: _BOOLEANS[text.lower()], "T or F")
     flows["uid"] = rows.uids()
-    amounts = {field: rows.numbers(field, unset=0.0) for field in ("duration", *_COUNTS)}
-    for field, values in amounts.items():
-        rows.reject(np.isnan(values), field, "a number")
+    amounts = {"duration": rows.durations(), **{field: rows.numbers(field, unset=0.0) for field in _COUNTS}}
+    for field in _COUNTS:  # 2.305 may be a spreadsheet's 2305
+        rows.reject(amounts[field] != np.floor(amounts[field]), field, "a whole number")
     for field, values in amounts.items():
         flows[field] = rows.possible(field, values, _MAX_DURATION if field == "duration" else _MAX_COUNT)
     # Zeek writes microseconds; JSON has more digits, and every form must give the same scores.
@@ -68,9 +67,20 @@ class _Rows:
         """Return NaN where a cell is not a number."""
         text = self._column(column)
         values = text.cast(pl.Float64, strict=False)
-        if values.null_count() == text.null_count():
+        if values.null_count() == text.null_count() and not values.is_nan().any():
             return values.fill_null(unset).to_numpy()
+        text = text.str.strip_chars()
+        values = text.cast(pl.Float64, strict=False)
         return np.where(text.is_in(_UNSET_TEXT).fill_null(True).to_numpy(), unset, values.to_numpy())
+
+    def durations(self) -> NDArray[np.float64]:
+        seconds = self.numbers("duration", unset=0.0)
+        if np.isnan(seconds).any():  # pandas writes "0 days 00:00:06.142145"
+            parts = self._column("duration").str.extract_groups(r"^\s*(\d+) days? (\d\d):(\d\d):([\d.]+)\s*$")
+            spelled = parts.struct.unnest().cast(pl.Float64, strict=False).to_numpy() @ [DAY, HOUR, MINUTE, 1]
+            seconds = np.where(np.isnan(seconds), spelled, seconds)
+        self.reject(np.isnan(seconds), "duration", "a number of seconds")
+        return seconds
 
     def ports(self, column: str, unset: float) -> NDArray[np.float64]:
         values = self.numbers(column, unset)
@@ -82,7 +92,7 @@ class _Rows:
         seconds = self.numbers("ts", unset=np.nan)
         seconds = np.where(seconds >= MILLISECONDS_FROM, seconds / 1000, seconds)
         if np.isnan(seconds).any():
-            seconds = np.where(np.isnan(seconds), _parse_dates(self._column("ts")), seconds)
+            seconds = np.where(np.isnan(seconds), _parse_dates(self._column("ts").str.strip_chars()), seconds)
         valid = (seconds >= 0) & (seconds < _YEAR_2200)
         self.reject(~valid, "ts", "a time: epoch seconds or milliseconds, or a date such as 2025-08-04T21:41:14Z")
         # A capture's clock may start at 0, but then it does so for all its rows.
@@ -94,21 +104,23 @@ class _Rows:
         """Parse each distinct value once."""
         text = self._column(column).fill_null("")
         distinct = text.unique()
-        values, valid = np.zeros(len(distinct), FLOW[field]), np.zeros(len(distinct), bool)
-        for index, word in enumerate(distinct.to_list()):
-            with suppress(KeyError, ValueError):
-                values[index], valid[index] = parse("" if word in _UNSET_TEXT else word), True
+        values, bad = np.zeros(len(distinct), FLOW[field]).tolist(), np.zeros(len(distinct), bool)
+        for index, word in enumerate(distinct.str.strip_chars().to_list()):
+            try:
+                values[index] = parse("" if word in _UNSET_TEXT else word)
+            except (KeyError, ValueError):
+                bad[index] = True
         codes = text.replace_strict(distinct, pl.Series(np.arange(len(distinct)))).to_numpy()
-        self.reject(~valid[codes], column, expected)
-        return values.take(codes)
+        self.reject(bad.take(codes), column, expected)
+        return np.array(values, FLOW[field]).take(codes)
 
     def uids(self) -> list[bytes]:
-        text = self._column("uid").fill_null("")
+        text = self._column("uid").fill_null("").str.strip_chars()
         self.reject(text.str.len_bytes().to_numpy() > MAX_UID_BYTES, "uid", f"within {MAX_UID_BYTES} bytes")
         return text.replace("-", "").cast(pl.Binary).to_list()
 
     def _column(self, name: str) -> pl.Series:
-        return self._cells.get_column(name, default=pl.Series(name, dtype=pl.String).clear(len(self._cells)))
+        return self._cells[name] if name in self._cells else pl.Series(name, dtype=pl.String).clear(len(self._cells))
 
     def _report(self, tally: Tally, rows: NDArray[np.bool_], column: str, verdict: str) -> None:
         if len(indices := np.flatnonzero(rows & self.good)):

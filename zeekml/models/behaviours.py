@@ -54,7 +54,7 @@ BEHAVIOURS = (
     ),
     Behaviour(
         "inbound_flood",
-        ("excess_burst", "excess_flows_minute", "excess_route_flows"),
+        ("excess_burst", "excess_flows_minute", "excess_route_flows", "excess_route_failures"),
         (Direction.INBOUND,),
         floor=2.8,
         episode="inbound",

@@ -16,4 +16,4 @@ class Model:
     locality: Locality
     threshold: float
     seed: int
-    training: dict[str, Any]  # a record of what it was trained on and what was chosen; scoring does not use it
+    training: dict[str, Any]  # a record of what it was trained on and what was chosen; scores do not depend on it
