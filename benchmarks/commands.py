@@ -36,7 +36,8 @@ def _time(title: str, flows: int, *arguments: str | Path, numba_cache: Path) -> 
         raise click.ClickException(f"{title} failed")
     seconds = time.perf_counter() - start
     click.echo(
-        f"{title:<16}{flows:>12,} flows{seconds:8.1f} s{flows / seconds:>12,.0f} flows/s{usage.ru_maxrss / 1024:8.0f} MB"
+        f"{title:<16}{flows:>12,} flows{seconds:8.1f} s"
+        f"{flows / seconds:>12,.0f} flows/s{usage.ru_maxrss / 1024:8.0f} MB"
     )
 
 

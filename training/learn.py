@@ -21,6 +21,7 @@ from zeekml.models.sovae import SovaeConfig
 
 from .calibration import calibrate, fit_scaler
 from .fitting import Advance, fit_sequence, fit_sovae
+from .parts import PARTS, in_parts
 from .peaks import PeakTable
 from .replay import Replay, replay
 from .sampling import Sampler
@@ -28,7 +29,6 @@ from .selection import Selection, prune_correlated, select_by_communities
 
 Stages = Callable[[str], Advance]  # starts a named stage of the work
 
-_PARTS = 4
 _MIN_WINDOWS = 16
 
 
@@ -45,11 +45,17 @@ def learn(log: Iterable[Flows], survey: Survey, seed: int, device: torch.device,
         raise ZeekmlError(survey.shortfall)
 
     def parts(title: str) -> Iterator[tuple[Flows, int]]:
-        return _in_parts(log, survey.flows, stage(title))
+        return in_parts(log, survey.flows, stage(title))
 
     knowledge, without_part = _gather_knowledge(parts("Learning hosts and services"), survey.locality, seed)
-    # Each part of the log is judged by what the other parts know, so that training too meets things for the first time.
-    sampler = _sample(((flows, without_part[part]) for flows, part in parts("Measuring flows")), survey.locality, seed)
+
+    def judged(title: str) -> Iterator[tuple[Flows, Knowledge]]:
+        """Each part is judged by what the others know, so that training too meets things for the first time."""
+        return ((flows, without_part[part]) for flows, part in parts(title))
+
+    sampler = _sample(judged("Measuring flows"), survey.locality, Sampler(seed, quarter=0), seed)
+    if len(sampler.windows.fit.values) < _MIN_WINDOWS:  # nearly all the traffic may be one pair's, and held out
+        sampler = _sample(judged("Measuring flows"), survey.locality, Sampler(seed, quarter=1), seed)
     flows, windows = sampler.flows, sampler.windows
     if len(windows.fit.values) < _MIN_WINDOWS:
         raise ZeekmlError(
@@ -78,8 +84,7 @@ def learn(log: Iterable[Flows], survey: Survey, seed: int, device: torch.device,
     del sampler, flows, windows
 
     model = Model(sovae, sequence, knowledge, survey.locality, 1.0, seed, {})
-    batches = ((flows, without_part[part]) for flows, part in parts("Replaying the log"))
-    dry_run = replay(model, batches, survey.seconds, survey.local_hosts)
+    dry_run = replay(model, judged("Replaying the log"), survey.seconds, survey.local_hosts)
     training = {
         "flows": survey.flows,
         "first": survey.first,
@@ -92,32 +97,19 @@ def learn(log: Iterable[Flows], survey: Survey, seed: int, device: torch.device,
     return Learned(replace(model, threshold=dry_run.threshold, training=training), selection, pruned, dry_run)
 
 
-def _in_parts(log: Iterable[Flows], total: int, advance: Advance) -> Iterator[tuple[Flows, int]]:
-    """Yield the first `total` flows, since a live log may have grown, each batch with the part that it lies in."""
-    bounds = np.linspace(0, total, _PARTS + 1).astype(int)
-    seen = 0
-    for flows in log:
-        starts = np.clip(bounds - seen, 0, len(flows))
-        for part in range(_PARTS):
-            if len(piece := flows[starts[part] : starts[part + 1]]):
-                yield piece, part
-                advance(len(piece) / total)
-        seen += len(flows)
-
-
 def _gather_knowledge(
     parts: Iterable[tuple[Flows, int]], locality: Locality, seed: int
 ) -> tuple[Knowledge, list[Knowledge]]:
     """Return what the whole log knows, and what it would know without each part."""
-    tables, context, nothing = [PeakTable() for _ in range(_PARTS)], new_context(seed), no_knowledge()
+    tables, context, nothing = [PeakTable() for _ in range(PARTS)], new_context(seed), no_knowledge()
     for flows, part in parts:
         tables[part].add(measure(flows, locality, nothing, context))
     others = [PeakTable.knowledge(table for table in tables if table is not left_out) for left_out in tables]
     return PeakTable.knowledge(tables), others
 
 
-def _sample(batches: Iterable[tuple[Flows, Knowledge]], locality: Locality, seed: int) -> Sampler:
-    sampler, context = Sampler(seed), new_context(seed)
+def _sample(batches: Iterable[tuple[Flows, Knowledge]], locality: Locality, sampler: Sampler, seed: int) -> Sampler:
+    context = new_context(seed)
     for flows, knowledge in batches:
         sampler.add(measure(flows, locality, knowledge, context))
     return sampler

@@ -19,7 +19,7 @@ def mic_matrix(table: NDArray[np.floating], workers: int | None = None) -> NDArr
     """Return the MIC of each pair of columns. The diagonal is 0, and so is any pair with a constant."""
     ranks = [np.unique(column, return_inverse=True)[1] for column in table.T]
     orders = [np.argsort(rank, kind="stable") for rank in ranks]
-    counts = np.arange(len(table) + 1)
+    counts = np.arange(len(table) + 1, dtype=np.float64)
     n_log_n = counts * np.log(np.maximum(counts, 1))
     cells = max(len(table) ** ALPHA, 4.0)
 

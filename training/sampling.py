@@ -51,9 +51,9 @@ class Split:
 class Sampler:
     """Holds out whole source-destination pairs: a model's error on a pair that it has seen says little of a new one."""
 
-    def __init__(self, seed: int) -> None:
+    def __init__(self, seed: int, quarter: int) -> None:
         random = np.random.default_rng(seed)
-        self._salt = np.uint64(seed)
+        self._salt = np.uint64(seed + quarter)
         self.flows = Split(Reservoir(_FLOWS, (), random), Reservoir(_FLOWS, (), random))
         self.windows = Split(Reservoir(_WINDOWS, (WINDOW,), random), Reservoir(_WINDOWS, (WINDOW,), random))
         self._fit_windows, self._all_windows = Windows(seed), Windows(seed)

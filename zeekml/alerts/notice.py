@@ -64,13 +64,14 @@ def _scan(seen: _Seen) -> str:
     if seen["excess_new_services"] > max(seen["excess_probed_hosts"], seen["excess_probed_ports"]):
         return (
             f"{seen.src} called about {counted(seen['new_services'], 'port')} that no host here used before, most "
-            f"recently {seen.port} on {seen.dst}; it usually calls at most {seen['usual_new_services']:,.0f} in all"
+            f"recently {seen.port} on {seen.dst}; it usually calls at most {seen['usual_new_services']:,.0f} ports"
         )
     probes = seen["probed_hosts"] + seen["probed_ports"]
     usual = round(seen["usual_probed_hosts"] + seen["usual_probed_ports"])
+    habit = f"at most {usual:,}" if usual else "none"
     return (
         f"{seen.src} made about {counted(probes, 'probe')} of {counted(max(seen['probed_hosts'], 1), 'host')} within "
-        f"minutes, most recently {seen.port} on {seen.dst}; it usually makes {f'at most {usual:,}' if usual else 'none'}"
+        f"minutes, most recently {seen.port} on {seen.dst}; it usually makes {habit}"
     )
 
 
@@ -110,7 +111,8 @@ def _inbound_flood(seen: _Seen) -> str:
     else:
         callers, count, usual = f"Outside host {seen.src}", seen["channel_flows_minute"], seen["usual_flows_minute"]
     before = "no outside host used that port before" if seen["is_new_area"] else f"the usual peak is {usual:,.0f}"
-    return f"{callers} called {seen.dst} on {seen.port} about {counted(count, 'time')} in one minute{_outcome(seen)}; {before}"
+    times = counted(count, "time")
+    return f"{callers} called {seen.dst} on {seen.port} about {times} in one minute{_outcome(seen)}; {before}"
 
 
 def _calls(seen: _Seen) -> str:

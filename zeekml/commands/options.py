@@ -14,7 +14,7 @@ from zeekml.units import MILLISECONDS_FROM
 Command = Callable[..., None]
 
 
-class _Moment(click.ParamType):
+class _Moment(click.ParamType[float]):
     name = "time"
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:

@@ -1,6 +1,7 @@
 """Output files that never cost the user what was there before."""
 
 import secrets
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -22,13 +23,16 @@ def check_outputs(outputs: list[Path], inputs: list[Path]) -> None:
 @contextmanager
 def output_file(path: Path) -> Iterator[IO[bytes]]:
     """The file is replaced only if the run succeeds."""
-    if path.is_symlink() or (path.exists() and not path.is_file()):  # such as /dev/stdout, which cannot be replaced
+    if path.is_relative_to("/dev") or (path.exists() and not path.is_file()):  # streams cannot be replaced
         with path.open("wb") as file:
             yield file
         return
+    path = path.resolve()
     draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}")
     try:
         with draft.open("xb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
             yield file
         draft.replace(path)
     finally:

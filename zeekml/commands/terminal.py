@@ -61,7 +61,9 @@ def describe_notice(notice: Notice) -> str:
 
 
 def describe_survey(survey: Survey) -> list[str]:
-    services = ", ".join(f"{name} ({flows / survey.flows:.0%})" for name, flows in survey.services.items())
+    services = ", ".join(
+        f"{escape(name.encode())} ({flows / survey.flows:.0%})" for name, flows in survey.services.items()
+    )
     guessed = " (worked out from the log; correct it with --local-nets)" if survey.inferred else ""
     return [
         f"Flows:     {survey.flows:,} in {format_duration(survey.seconds)} of traffic",

@@ -76,8 +76,9 @@ PEAKS = (
     "channel_sent_hour",
 )
 
-# For the wording of notices.
+# Not inputs: these decide allowances and the wording of notices.
 _FACTS = (
+    "is_failing",
     "channel_flows",
     "channel_age",
     "period",

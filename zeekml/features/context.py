@@ -43,7 +43,8 @@ def new_context(seed: int) -> Context:
         ("starts", "f8", _STARTS),  # of the latest visits, in order
         ("first", "f8"),
         ("spell", "f8"),
-        *counts("flows", "burst", "flows_minute", "flows_hour", "sent_hour", "visits", "beats", "repeats", "spells"),
+        *counts("flows", "burst", "flows_minute", "flows_hour", "failures_hour", "sent_hour"),
+        *((name, "f4") for name in ("visits", "beats", "repeats", "spells")),
         *((name, "f4") for name in ("size", "earlier_size", "size_regularity", "gap_regularity", "period")),
     ]
     return Context(
@@ -100,7 +101,7 @@ def update_host(host: Record, elapsed: float, failed: bool, probed_host: bool, p
 
 
 @njit(cache=True)
-def update_channel(channel: Record, start: float, elapsed: float, sent: float, size: float) -> None:
+def update_channel(channel: Record, start: float, elapsed: float, failed: bool, sent: float, size: float) -> None:
     channel["first"] = min(channel["first"], start) if channel["flows"] else start
     channel["flows"] += 1
     old, new = fading(elapsed, BURST)
@@ -109,12 +110,15 @@ def update_channel(channel: Record, start: float, elapsed: float, sent: float, s
     channel["flows_minute"] = old * channel["flows_minute"] + new
     old, new = fading(elapsed, HOUR)
     channel["flows_hour"] = old * channel["flows_hour"] + new
+    channel["failures_hour"] = old * channel["failures_hour"] + new * failed
     channel["sent_hour"] = old * channel["sent_hour"] + new * sent
 
     # Two sizes are kept, since a beacon often alternates between asking and answering.
     repeat = channel["flows"] > 1 and min(abs(size - channel["size"]), abs(size - channel["earlier_size"])) <= size / 10
     channel["earlier_size"], channel["size"] = channel["size"], size
     channel["size_regularity"] += (repeat - channel["size_regularity"]) / 4
+    if channel["starts"][-1] > channel["latest"]:  # the clock was set back
+        channel["starts"][:] = 0
     visit = _insert_start(channel["starts"], start)
     if visit:
         channel["period"], channel["gap_regularity"] = _rhythm(channel["starts"])
@@ -133,8 +137,6 @@ def update_channel(channel: Record, start: float, elapsed: float, sent: float, s
 @njit(cache=True)
 def _insert_start(starts: NDArray[np.float64], start: float) -> bool:
     """Keep the starts sorted, dropping the oldest. Return whether this one is a visit of its own."""
-    if start < starts[0] - LONG:  # the clock was set back
-        starts[:] = 0
     for index in range(_STARTS):
         if abs(start - starts[index]) < _VISIT:
             return False

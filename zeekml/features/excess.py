@@ -25,7 +25,7 @@ def fill_excess(host: Record, route: Record, area: Record, service: Record, netw
     out["usual_flows_minute"], out["usual_flows_hour"] = area["channel_flows_minute"], area["channel_flows_hour"]
     out["usual_route_flows"] = area["route_flows"]
     # Failed calls from outside are mostly the internet's routine scanning, and those to a familiar service are retries.
-    routine = (out["is_refused"] or out["is_unanswered"]) and (out["is_inbound"] or route["flows"])
+    routine = out["is_failing"] and (out["is_inbound"] or route["flows"])
     allowance = 50 if routine else 5
     out["excess_burst"] = _excess(out["burst"], area["burst"], allowance)
     out["excess_flows_minute"] = _excess(out["channel_flows_minute"], area["channel_flows_minute"], allowance)

@@ -92,7 +92,7 @@ def _measure(
         elapsed = elapse(channel, start, clock)
         fresh = channel["flows"] == 0 or elapsed > HOUR
         out["channel_gap"] = min(abs(elapsed), DAY) if channel["flows"] else DAY
-        update_channel(channel, start, elapsed, out["sent_bytes"], out["sent_bytes"] + out["received_bytes"])
+        update_channel(channel, start, elapsed, failed, out["sent_bytes"], out["sent_bytes"] + out["received_bytes"])
 
         # Outsiders scan all day, and multicast is never answered, so neither counts as probing.
         exploring = bool(out["is_new_route"]) and not inbound and not out["is_multicast"]
@@ -148,4 +148,5 @@ def _read_context(host: Record, channel: Record, probe: bool, novel: bool, out: 
     out["visits"], out["beats"] = channel["visits"], channel["beats"]
     out["repeats"], out["spells"] = channel["repeats"], channel["spells"]
     out["channel_flows"], out["channel_age"] = channel["flows"], channel["latest"] - channel["first"]
+    out["is_failing"] = channel["failures_hour"] > channel["flows_hour"] / 2
     out["period"] = channel["period"]

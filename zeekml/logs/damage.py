@@ -37,7 +37,7 @@ class Damage:
     skipped: Tally = field(default_factory=Tally)  # unreadable lines
     repeated: Tally = field(default_factory=Tally)  # copies of rows already read
     repaired: Tally = field(default_factory=Tally)  # impossible values in flows that were kept
-    files: Tally = field(default_factory=Tally)  # files that gave no flows
+    files: Tally = field(default_factory=Tally)  # files that were refused, in a run that had others
     other_records: int = 0  # of other Zeek logs, which are not damage
 
     def add(self, other: "Damage") -> None:
@@ -62,5 +62,5 @@ class Damage:
             "Damaged lines skipped": self.skipped,
             "Repeated rows skipped": self.repeated,
             "Impossible values read as unset": self.repaired,
-            "Files with no flows": self.files,
+            "Files not read in full": self.files,
         }

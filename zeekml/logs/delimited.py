@@ -95,7 +95,7 @@ class DelimitedParser:
             if text.startswith(">== "):
                 self._refusal = "this is zeekctl's connection summary, not a conn log"
             elif "\0" in text:
-                self._refusal = "not a conn log: it is binary data, or text that needs saving as UTF-8"
+                self._refusal = "not a conn log: it is binary data (for a pcap, run zeek -r) or text that is not UTF-8"
             elif not self._titles and len(names := re.split(f"[{_SEPARATORS}]", text)) > 2 and not text[0].isdigit():
                 self._refusal = _lacks(missing_columns(names))
             self._titles.append(line)

@@ -39,19 +39,20 @@ class ConnLog:
     def __iter__(self) -> Iterator[Flows]:
         self.damage = Damage()
         self._recent = np.empty(0, np.uint64)
-        read = kept = 0
+        read, useful = 0, set()
         for index, source in enumerate(self._sources):
             for flows in self._read(index, source):
                 read += len(flows)
                 if not (wanted := (flows["ts"] >= self._since) & (flows["ts"] < self._until)).all():
                     flows = flows[wanted]
                 if len(flows):
-                    kept += len(flows)
+                    useful.add(source)
                     yield flows
         if not read:
             raise ZeekmlError("\n".join(["no flows in any of these files", *self.damage.describe()]))
-        if not kept:
+        if not useful:
             raise ZeekmlError(f"none of the {read:,} flows is in the period that --since and --until choose")
+        self._sources = [source for source in self._sources if source in useful]  # spares later readings
 
     def _read(self, index: int, source: Source) -> Iterator[Flows]:
         damage = Damage()

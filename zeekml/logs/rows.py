@@ -149,4 +149,4 @@ def _parse_dates(text: pl.Series) -> NDArray[np.float64]:
         iso.str.to_datetime(f"%Y-%m-%dT%H:%M:%S%.f{zone}", time_unit="us", time_zone="UTC", strict=False)
         for zone in ("", "%#z")
     ]
-    return dates[0].fill_null(dates[1]).dt.epoch("us").to_numpy() / 1e6
+    return (dates[0].fill_null(dates[1]).dt.epoch("us") / 1e6).to_numpy()

@@ -12,7 +12,7 @@ from zeekml.logs.addresses import to_ip
 from zeekml.logs.flows import Flows, port_name
 from zeekml.logs.locality import Locality
 from zeekml.logs.site import infer_networks
-from zeekml.units import HOUR, MINUTE
+from zeekml.units import HOUR, MINUTE, counted
 
 MIN_FLOWS = 1000
 _GAP = HOUR
@@ -39,7 +39,7 @@ class Survey:
         """Why this is not enough to train on."""
         if self.flows < MIN_FLOWS:
             return (
-                f"too little traffic to train on: found {self.flows:,} flows, and at least {MIN_FLOWS:,} are needed; "
+                f"too little traffic to train on: found {counted(self.flows, 'flow')}, and at least {MIN_FLOWS:,} are needed; "
                 "a full day of logs is better"
             )
         if self.stray_share >= STRAY_SHARE_TO_ASK:
@@ -58,7 +58,7 @@ class _Counts:
 
     def add(self, **columns: np.ndarray | pl.Series) -> None:
         self._parts.append(pl.DataFrame(columns).group_by(*columns).agg(flows=pl.len().cast(pl.Int64)))
-        if sum(map(len, self._parts)) > 2 * self._limit:
+        if len(self._parts) > 16:
             self._parts = [self.table()]
 
     def table(self) -> pl.DataFrame:

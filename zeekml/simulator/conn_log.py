@@ -19,7 +19,7 @@ def conn_rows(periods: Iterable[pl.DataFrame], extra: Sequence[pl.DataFrame] = (
     waiting = list(extra)
     for period in periods:
         flows = pl.concat([*waiting, period]).sort(_END, maintain_order=True)
-        ended = _END <= period["ts"].max()
+        ended = _END.le(period["ts"].max())
         yield _complete(flows.filter(ended))
         waiting = [flows.filter(~ended)]
     yield from map(_complete, waiting)

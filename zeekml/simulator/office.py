@@ -82,12 +82,13 @@ class Office:
         yield flows(*every(900), "224.0.0.251", 5353, proto="udp", service="dns", state="S0", sent=80)
 
     def _outsiders(self, random: np.random.Generator, start: float) -> Iterator[pl.DataFrame]:
-        def arrivals(mean: float) -> tuple[NDArray[np.float64], NDArray[np.str_], str]:
+        def arrivals(mean: float) -> tuple[NDArray[np.float64], NDArray[np.str_]]:
             count = random.poisson(mean)
-            return start + HOUR * random.random(count), public_addresses(random, count), WEB_SERVER
+            return start + HOUR * random.random(count), public_addresses(random, count)
 
-        ts, *ends = arrivals(2 * len(self.workstations))
+        flows = partial(connections, random)
+        ts, visitors = arrivals(2 * len(self.workstations))
         pages = random.lognormal(10, 1, len(ts))
-        yield connections(random, ts, *ends, port=443, service="ssl", duration=pages / 20_000, sent=800, received=pages)
-        ts, *ends = arrivals(60)
-        yield connections(random, ts, *ends, port=random.choice([22, 23, 445, 3389, 8080], len(ts)), state="REJ")
+        yield flows(ts, visitors, WEB_SERVER, 443, service="ssl", duration=pages / 20_000, sent=800, received=pages)
+        ts, scanners = arrivals(60)
+        yield flows(ts, scanners, WEB_SERVER, random.choice([22, 23, 445, 3389, 8080], len(ts)), state="REJ")

@@ -1,0 +1,80 @@
+from functools import partial
+
+import numpy as np
+import polars as pl
+import pytest
+
+from tests.support import read_notices, zeekml
+from zeekml.simulator.conn_log import write_conn_log
+from zeekml.simulator.office import FILE_SERVER, MONDAY, WEB_SERVER
+from zeekml.simulator.traffic import connections
+from zeekml.units import DAY, HOUR
+
+NINE = MONDAY + 33 * HOUR
+flows = partial(connections, np.random.default_rng(0))
+
+
+@pytest.fixture
+def notices_with(office, model_folder, tmp_path):
+    def run(*extra):
+        write_conn_log(tmp_path / "conn.log", office.hours(range(24, 48)), extra)
+        zeekml("score", tmp_path / "conn.log", "--model", model_folder, "--notices", tmp_path / "notice.log")
+        return read_notices(tmp_path / "notice.log")
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("name", "note", "words"),
+    [
+        ("scan", "Scan", "it usually makes"),
+        ("beacon", "Beacon", " s; no host here used that address and port before"),
+        ("guessing", "Flood", "called 10.0.0.3 on 22/tcp"),
+        ("upload", "Unusual_Transfer", "sent 2 GB to 203.0.113.77 on 443/tcp in 40 min; the usual peak is"),
+        ("flood", "Flood", "Outside hosts"),
+    ],
+)
+def test_an_attack_raises_one_notice_that_names_one_of_its_flows(name, note, words, attacks, notices_with):
+    (notice,) = notices_with(attacks[name].flows)
+    flow = attacks[name].flows.row(by_predicate=pl.col("uid") == notice["uid"], named=True)
+    assert (notice["src"], notice["dst"], int(notice["p"])) == (flow["id.orig_h"], flow["id.resp_h"], flow["id.resp_p"])
+    assert notice["note"] == f"ZeekML::{note}"
+    assert words in notice["msg"]
+
+
+def test_a_quiet_day_raises_nothing(notices_with):
+    assert notices_with() == []
+
+
+def test_retries_to_a_familiar_service_and_outsiders_knocking_raise_nothing(notices_with):
+    retries = flows(NINE + 5 * np.arange(2000), "10.0.1.10", "198.51.100.25", 993, state="REJ")
+    port_scan = flows(NINE + 0.01 * np.arange(3000), "45.1.2.3", WEB_SERVER, np.arange(3000), state="REJ")
+    knocking = flows(NINE + 0.5 * np.arange(3000), "45.1.2.4", WEB_SERVER, 5900, state="REJ")
+    idle = flows(np.array([NINE]), "10.0.1.11", "203.0.113.5", 443, duration=12 * HOUR, sent=9000, received=9000)
+    assert notices_with(retries, port_scan, knocking, idle) == []
+
+
+def test_a_beacons_sentence_has_its_true_count_and_period_in_ipv6_too(notices_with):
+    calls = flows(NINE + 90 * np.arange(300), "fd00:1::10", "2a0b:1::9", 443, duration=1, sent=500, received=700)
+    (notice,) = notices_with(calls)
+    count = calls["uid"].index_of(notice["uid"]) + 1
+    assert notice["msg"].startswith(f"fd00:1::10 called 2a0b:1::9 on 443/tcp {count} times in ")
+    assert "every 90 s" in notice["msg"]
+
+
+def test_one_incident_hides_neither_another_on_the_same_host_nor_its_own_return(notices_with):
+    def guessing(start, target):
+        return flows(start + np.arange(200), "10.0.1.10", target, 22, duration=1, sent=1400, received=1900)
+
+    notices = notices_with(
+        guessing(NINE, FILE_SERVER), guessing(NINE + 100, WEB_SERVER), guessing(NINE + DAY / 2, FILE_SERVER)
+    )
+    assert [notice["dst"] for notice in notices] == [FILE_SERVER, WEB_SERVER, FILE_SERVER]
+
+
+def test_answered_calls_to_one_workstation_after_another_are_a_scan(notices_with):
+    targets = [f"10.0.5.{host}" for host in range(1, 80)]
+    (notice,) = notices_with(
+        flows(NINE + 2 * np.arange(79), "10.0.1.12", targets, 445, duration=1, sent=900, received=700)
+    )
+    assert notice["note"] == "ZeekML::Scan"

@@ -1,0 +1,112 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+import torch
+
+from tests.support import read_notices, refusal, row, rows, tsv, write, zeekml
+from zeekml.features.catalog import FEATURES
+from zeekml.simulator.attacks import lay_attacks
+from zeekml.simulator.conn_log import write_conn_log
+from zeekml.simulator.office import Office
+
+
+def version_files(folder, version):
+    return {path.name: path.read_bytes() for path in (folder / "versions" / str(version)).iterdir()}
+
+
+def test_summary_names_every_dropped_feature_and_predicts_a_range(training, model):
+    sovae, sequence = re.findall(r"dropped as redundant: (.*?)\n\S", training.stdout, re.DOTALL)
+    assert set(re.findall(r"\w+", sovae)) == set(FEATURES) - set(model.sovae.features)
+    assert set(re.findall(r"\w+", sequence)) == set(FEATURES) - set(model.sequence.features)
+    assert re.search(r"Expect 0 to [1-9] notices a day\.\n", training.stdout)
+
+
+def test_a_short_log_is_enough_with_no_options_and_is_marked_as_extrapolated(office, attacked, tmp_path):
+    write_conn_log(tmp_path / "conn.json", office.hours(range(9, 12)), as_json=True)
+    assert "extrapolated from 3 h" in zeekml("train", tmp_path / "conn.json").stdout
+    assert "Beacon" in zeekml("score", attacked).stdout
+
+
+def test_same_seed_gives_same_model_from_a_pipe_and_earlier_versions_stay(monday, model_folder, tmp_path):
+    folder = shutil.copytree(model_folder, tmp_path / "model")
+    command = [sys.executable, "-m", "zeekml", "train", "-", "--model", folder, "--device", "cpu"]
+    subprocess.run(command, input=monday.read_bytes(), check=True, capture_output=True)
+    zeekml("train", monday, "--model", folder, "--seed", 1)
+    assert version_files(folder, 1) == version_files(folder, 2) == version_files(model_folder, 1)
+    assert version_files(folder, 3)["tensors.safetensors"] != version_files(folder, 1)["tensors.safetensors"]
+    assert (folder / "current").read_text() == "3\n"
+
+
+def test_the_logs_form_does_not_change_the_model(office, model_folder, tmp_path):
+    write_conn_log(tmp_path / "monday.json", office.hours(range(24)), as_json=True)
+    zeekml("train", tmp_path / "monday.json", "--model", tmp_path / "model", "--device", "cpu")
+    assert version_files(tmp_path / "model", 1) == version_files(model_folder, 1)
+
+
+def test_too_little_traffic_says_how_much_is_needed(tmp_path):
+    message = refusal("train", write(tmp_path / "conn.log", tsv(rows(30))), "--model", tmp_path / "model")
+    assert "found 30 flows, and at least 1,000 are needed" in message
+    assert not (tmp_path / "model").exists()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_one_unvarying_channel_can_be_learned_whichever_pairs_are_held_out(tmp_path, seed):
+    log = write(tmp_path / "conn.log", tsv(rows(1200)))
+    zeekml("train", log, "--seed", seed)
+    assert zeekml("score", log).stdout == "0 notices in 1,200 flows.\n"
+
+
+def test_hosts_that_never_fill_a_window_are_a_clear_error(tmp_path):
+    loners = [row(index, orig_h=f"10.1.{index // 200}.{index % 200}") for index in range(1100)]
+    assert "runs of 8 flows" in refusal("train", write(tmp_path / "conn.log", tsv(loners)))
+
+
+def test_someone_elses_folder_is_left_alone(monday, tmp_path):
+    write(tmp_path / "thesis.txt", "words")
+    assert "not a zeekml model folder" in refusal("train", monday, "--model", tmp_path)
+    assert [path.name for path in tmp_path.iterdir()] == ["thesis.txt"]
+
+
+def test_attacks_in_training_are_shown_and_do_not_hide_later_ones(office, attacked, tmp_path):
+    dirt = [
+        attack.flows.with_columns(
+            attack.flows["id.resp_h"].str.replace(r"^10\.0\.9\.", "10.0.8.").str.replace("203.0", "198.18")
+        )
+        for attack in lay_attacks(Office(400, seed=9), hour=13)
+        if attack.name in ("scan", "beacon")
+    ]
+    write_conn_log(tmp_path / "dirty.log", office.hours(range(24)), dirt)
+    assert "probes of" in zeekml("train", tmp_path / "dirty.log").stdout
+    zeekml("score", attacked, "--notices", tmp_path / "notice.log")
+    assert len(read_notices(tmp_path / "notice.log")) == 5
+
+
+def test_model_remembers_the_networks_that_were_worked_out(monday, attacked, tmp_path):
+    def unconfigured(log):
+        return write(tmp_path / log.name, log.read_text().replace("\t10.0.", "\t131.7.").replace("\tT", "\tF"))
+
+    output = zeekml("train", unconfigured(monday), "--model", tmp_path / "model").stdout
+    manifest = json.loads((tmp_path / "model" / "versions" / "1" / "model.json").read_text())
+    assert "131.7.0.0/23" in output
+    assert "131.7.0.0/23" in manifest["locality"]["networks"]
+    assert "Outside hosts" in zeekml("score", unconfigured(attacked), "--model", tmp_path / "model").stdout
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")
+def test_cuda_without_a_gpu_is_a_clear_error(monday):
+    assert "no GPU" in refusal("train", monday, "--device", "cuda")
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_model_trained_on_a_gpu_finds_the_same_incidents_on_either_device(monday, attacked, tmp_path):
+    zeekml("train", monday, "--device", "cuda")
+    found = []
+    for device in ("cuda", "cpu"):
+        zeekml("score", attacked, "--device", device, "--notices", tmp_path / "notice.log")
+        found.append([notice["note"] for notice in read_notices(tmp_path / "notice.log")])
+    assert found[0] == found[1]
+    assert len(found[0]) == 5

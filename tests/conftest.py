@@ -1,0 +1,57 @@
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.support import zeekml
+from zeekml.models.device import prepare_device
+from zeekml.simulator.attacks import lay_attacks
+from zeekml.simulator.conn_log import write_conn_log
+from zeekml.simulator.office import Office
+from zeekml.store import load_model
+
+settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _own_home(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data-home"))
+    monkeypatch.delenv("ZEEKML_MODEL", raising=False)
+
+
+@pytest.fixture(scope="session")
+def office():
+    return Office(hosts=8, seed=3)
+
+
+@pytest.fixture(scope="session")
+def attacks(office):
+    return {attack.name: attack for attack in lay_attacks(office, hour=33)}
+
+
+@pytest.fixture(scope="session")
+def monday(office, tmp_path_factory):
+    path = tmp_path_factory.mktemp("logs") / "monday.log"
+    write_conn_log(path, office.hours(range(24)))
+    return path
+
+
+@pytest.fixture(scope="session")
+def attacked(office, attacks, monday):
+    path = monday.with_name("attacked.log")
+    write_conn_log(path, office.hours(range(32, 38)), [attack.flows for attack in attacks.values()])
+    return path
+
+
+@pytest.fixture(scope="session")
+def training(monday):
+    return zeekml("train", monday, "--model", monday.with_name("model"), "--device", "cpu")
+
+
+@pytest.fixture(scope="session")
+def model_folder(monday, training):
+    return monday.with_name("model")
+
+
+@pytest.fixture(scope="session")
+def model(model_folder):
+    return load_model(model_folder, prepare_device("cpu"))

@@ -1,0 +1,48 @@
+import gzip
+
+import pytest
+
+from tests.support import START, inspect, json_lines, read, refusal, rows, tsv, write
+
+
+@pytest.fixture
+def archive(tmp_path):
+    logs = tmp_path / "logs [1]"
+    write(logs / "2025-06-15" / "conn.23:00:00-00:00:00.log.gz", gzip.compress(tsv(rows(5)).encode()))
+    write(logs / "2025-06-16" / "conn.9.log", tsv(rows(5, first=100)))
+    write(logs / "2025-06-16" / "conn.10.log", json_lines(rows(5, first=200)))
+    write(tmp_path / "spool" / "conn.log", tsv(rows(5, first=300)))
+    (logs / "current").symlink_to(tmp_path / "spool")
+    (tmp_path / "spool" / "loop").symlink_to(logs)
+    for other in ("conn-summary.00.log", "conn_long.00.log", "open_conn.00.log", "dns.00.log"):
+        write(logs / "2025-06-16" / other, tsv(rows(1, first=999)))
+    return logs
+
+
+def test_an_archive_gives_its_conn_logs_once_each_in_time_order(archive):
+    expected = [START + first + index for first in (0, 100, 200, 300) for index in range(5)]
+    assert read(archive, archive / "current" / "conn.log")["ts"].tolist() == expected
+
+
+def test_a_glob_is_expanded(archive, tmp_path):
+    assert inspect(tmp_path / "logs*" / "*" / "conn.*.log")["flows"] == 10
+
+
+def test_since_and_until_choose_a_period(archive):
+    report = inspect(archive, "--since", "2025-06-15T17:08:21+02:00", "--until", int(START + 202))
+    assert (report["flows"], report["first"], report["last"]) == (6, START + 101, START + 201)
+    assert "none of the 20 flows" in refusal("inspect", archive, "--since", "2026-01-01")
+
+
+def test_a_bad_file_is_named_and_the_rest_are_read(archive):
+    empty = write(archive / "2025-06-16" / "conn.11.log.gz", "")
+    report = inspect(archive)
+    assert (report["flows"], report["problems"]) == (
+        20,
+        [{"file": str(empty), "line": 0, "cause": "the file is empty"}],
+    )
+
+
+def test_missing_input_is_named(tmp_path):
+    assert "nothing.log: no such file" in refusal("inspect", tmp_path / "nothing.log")
+    assert "no conn log in this folder" in refusal("inspect", write(tmp_path / "dns.log", "").parent)

@@ -1,0 +1,87 @@
+"""Running the commands, and making and reading small logs."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from zeekml.commands.main import main
+from zeekml.logs.columns import ZEEK_COLUMNS
+from zeekml.logs.reader import open_log
+
+SHARED = Path(__file__).resolve().parents[2] / "shared"
+needs_shared = pytest.mark.skipif(not (SHARED / "data").is_dir(), reason="the reference data in ../shared is not here")
+START = 1_750_000_000.0
+
+
+def zeekml(*arguments, status=0):
+    result = CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def inspect(*arguments):
+    return json.loads(zeekml("inspect", "--json", *arguments).stdout)
+
+
+def refusal(*arguments):
+    return zeekml(*arguments, status=1).stderr
+
+
+def read(*paths):
+    with open_log(list(map(str, paths))) as log:
+        return np.concatenate(list(log))
+
+
+def row(index=0, **changes):
+    """A conn.log row as text cells. Keywords have `orig_h` for `id.orig_h`, and so on."""
+    values = (
+        f"{START + index:.6f} C{index:08d} 10.0.0.5 40000 93.184.216.34 443 tcp ssl 1.500000 500 4000 SF T F 0 "
+        "ShADadFf 8 916 9 4468 - 6"
+    )
+    cells = dict(zip(ZEEK_COLUMNS, values.split(), strict=True))
+    return cells | {name if name in cells else f"id.{name}": str(value) for name, value in changes.items()}
+
+
+def rows(count, first=0, **changes):
+    return [row(index, **changes) for index in range(first, first + count)]
+
+
+def table(records, separator="\t", header=True):
+    lines = [records[0]] * header + [record.values() for record in records]
+    return "".join(separator.join(line) + "\n" for line in lines)
+
+
+def tsv(records, path="conn"):
+    """Three header lines, so that row N is on line N + 4."""
+    return f"#separator \\x09\n#path\t{path}\n#fields\t{table(records)}"
+
+
+def json_record(record):
+    def typed(name, text):
+        if name in ("uid", "history"):
+            return text
+        try:
+            return json.loads({"T": "true", "F": "false"}.get(text, text))
+        except ValueError:
+            return text
+
+    return {name: typed(name, text) for name, text in record.items() if text != "-"}
+
+
+def json_lines(records):
+    return "".join(json.dumps(json_record(record)) + "\n" for record in records)
+
+
+def write(path, content):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(content.encode() if isinstance(content, str) else content)
+    return path
+
+
+def read_notices(path):
+    lines = path.read_text().splitlines()
+    names = next(line for line in lines if line.startswith("#fields")).split("\t")[1:]
+    return [dict(zip(names, line.split("\t"), strict=True)) for line in lines if not line.startswith("#")]

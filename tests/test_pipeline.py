@@ -1,0 +1,54 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from tests.support import read
+from zeekml.logs.locality import Locality
+from zeekml.logs.survey import survey_log
+from zeekml.models.device import prepare_device
+from zeekml.pipeline import Pipeline
+from zeekml.store import load_model, save_model
+from zeekml_training.learn import learn
+
+
+@pytest.fixture(scope="module")
+def flows(attacked):
+    return read(attacked)
+
+
+def outcome(model, batches):
+    pipeline = Pipeline(model)
+    results = [pipeline.process(batch) for batch in batches]
+    scores = {name: np.concatenate([result.scores[name] for result in results]).tobytes() for name in results[0].scores}
+    return [notice for result in results for notice in result.notices], scores
+
+
+@settings(max_examples=20)
+@given(cuts=st.lists(st.integers(0, 8000), max_size=30))
+@example(cuts=list(range(1000, 1600)))
+def test_scores_and_notices_do_not_depend_on_where_batches_are_cut(cuts, model, flows):
+    notices, scores = outcome(model, np.split(flows, sorted(cuts)))
+    assert len(notices) == 5
+    assert (notices, scores) == outcome(model, [flows])
+
+
+@settings(max_examples=2)
+@given(seed=st.integers(0, 2**32 - 1))
+def test_a_seed_gives_one_model_which_scores_the_same_once_saved_and_loaded(seed, monday, flows, tmp_path):
+    log, device = np.array_split(read(monday), 3), prepare_device("cpu")
+    first, second = (
+        learn(log, survey_log(log, Locality()), seed, device, lambda _: lambda _: None).model for _ in "12"
+    )
+    save_model(first, tmp_path / "model")
+    loaded = load_model(tmp_path / "model", device)
+    assert outcome(first, [flows]) == outcome(second, [flows]) == outcome(loaded, [flows])
+
+
+@pytest.mark.parametrize("muted", ["sovae", "sequence"])
+def test_each_detectors_evidence_alone_can_raise_notices(muted, model, flows):
+    member = getattr(model, muted)
+    notices, _ = outcome(replace(model, **{muted: replace(member, bars=member.bars * np.inf)}), [flows])
+    assert {"ZeekML::Scan", "ZeekML::Beacon"} <= {notice.note for notice in notices}
