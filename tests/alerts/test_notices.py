@@ -62,6 +62,12 @@ def test_a_beacons_sentence_has_its_true_count_and_period_in_ipv6_too(notices_wi
     assert "every 90 s" in notice["msg"]
 
 
+def test_a_rhythm_that_only_the_last_calls_have_is_not_claimed_for_all(notices_with):
+    starts = NINE + np.concatenate([1800 * np.arange(8), 4 * HOUR + 3 * np.arange(60)])
+    (notice,) = notices_with(flows(starts, "10.0.1.10", "203.0.113.8", 443, duration=1, sent=500, received=700))
+    assert " times in 4 h, lately every 3 s;" in notice["msg"]
+
+
 def test_one_incident_hides_neither_another_on_the_same_host_nor_its_own_return(notices_with):
     def guessing(start, target):
         return flows(start + np.arange(200), "10.0.1.10", target, 22, duration=1, sent=1400, received=1900)

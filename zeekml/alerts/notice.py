@@ -86,7 +86,10 @@ def _flood(seen: _Seen) -> str:
 
 
 def _beacon(seen: _Seen) -> str:
-    rhythm = f", every {format_duration(seen['period'])}" if seen["gap_regularity"] >= 0.5 else ""
+    # The period is that of the last few calls, which may be a burst in a longer history.
+    throughout = 1 / 3 < seen["period"] * seen["channel_flows"] / max(seen["channel_age"], 1) < 3
+    every = f", {'every' if throughout else 'lately every'} {format_duration(seen['period'])}"
+    rhythm = every if seen["gap_regularity"] >= 0.5 else ""
     return f"{_calls(seen)}{rhythm}{_outcome(seen)}; no host here used that address and port before"
 
 

@@ -39,8 +39,8 @@ class Survey:
         """Why this is not enough to train on."""
         if self.flows < MIN_FLOWS:
             return (
-                f"too little traffic to train on: found {counted(self.flows, 'flow')}, and at least {MIN_FLOWS:,} are needed; "
-                "a full day of logs is better"
+                f"too little traffic to train on: found {counted(self.flows, 'flow')}, "
+                f"and at least {MIN_FLOWS:,} are needed; a full day of logs is better"
             )
         if self.stray_share >= STRAY_SHARE_TO_ASK:
             return (
