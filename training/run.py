@@ -38,10 +38,12 @@ def _describe_features(learned: Learned) -> list[str]:
         return textwrap.fill(text, 100, subsequent_indent=" " * 11)
 
     selection = learned.selection
-    split = f"{len(selection.x_i)} related features (X_I) and {len(selection.x_ii)} others (X_II)"
+    split = f"judges each flow on {len(selection.x_i)} related features (X_I) and {len(selection.x_ii)} others (X_II)"
     return [
         wrapped("SOVAE:", split, selection.dropped),
-        wrapped("Sequence:", f"{len(learned.model.sequence.features)} features", learned.pruned),
+        wrapped(
+            "Sequence:", f"judges runs of flows on {len(learned.model.sequence.features)} features", learned.pruned
+        ),
     ]
 
 
@@ -49,11 +51,18 @@ def _describe_replay(learned: Learned, survey: Survey) -> list[str]:
     replay = learned.replay
     lines = [f"A replay of this log raised {counted(replay.notices, 'notice')}."]
     if replay.examples:
-        which = "They are" if replay.notices == len(replay.examples) else "The first few are"
-        lines[0] += f" {which} worth a look, since all in this log now counts as usual:"
+        which = (
+            "It is"
+            if replay.notices == 1
+            else "They are"
+            if replay.notices == len(replay.examples)
+            else "The first few are"
+        )
+        lines[0] += f" {which} worth a look, since all in this log now counts as usual"
+        lines[0] += ' ("before" means in the rest of it):'
         lines += map(describe_notice, replay.examples)
     if replay.threshold > 1:
-        lines.append(f"The bar was raised {replay.threshold:g} times over, to keep their number bearable.")
+        lines.append(f"The threshold was raised by {replay.threshold - 1:.0%}, to keep their number bearable.")
     expect = f"Expect {replay.daily_low:,.0f} to {max(replay.daily_high, 1):,.0f} notices a day"
     # The first and last minutes of a day's log are often empty.
     if survey.seconds < 0.95 * DAY:

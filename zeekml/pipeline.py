@@ -9,7 +9,7 @@ from zeekml.alerts.episodes import Episodes
 from zeekml.alerts.evidence import Evidence, gather_evidence
 from zeekml.alerts.notice import Notice
 from zeekml.features.context import new_context
-from zeekml.features.extract import measure
+from zeekml.features.extract import Measured, measure
 from zeekml.features.windows import WINDOW, Windows
 from zeekml.logs.flows import Flows
 from zeekml.models.model import Model
@@ -19,6 +19,7 @@ from zeekml.models.model import Model
 class Result:
     notices: list[Notice]
     scores: dict[str, NDArray[np.float32]]  # a value for each flow
+    batch: Measured
     evidence: Evidence
 
 
@@ -49,4 +50,4 @@ class Pipeline:
             "quantization_error": flow_errors[:, 1],
             "window_error": window_error,
         }
-        return Result(self._episodes.add(evidence, model.threshold), scores, evidence)
+        return Result(self._episodes.add(evidence, model.threshold), scores, batch, evidence)

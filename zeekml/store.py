@@ -121,6 +121,8 @@ def _version_path(folder: Path) -> Path:
         if not re.fullmatch(rb"[0-9]{1,9}", version := (folder / "current").read_bytes().strip()):
             raise ZeekmlError(f"the model in {folder} is damaged: the file `current` does not hold a version number")
         return folder / "versions" / version.decode()
+    if any((folder / "versions").glob("[0-9]*")):
+        raise ZeekmlError(f"the model in {folder} is damaged: the file `current`, with a version's number, is missing")
     if folder.exists() and not (folder / "versions").is_dir():
         raise ZeekmlError(f"{folder} does not hold a zeekml model; give --model the folder that `zeekml train` wrote")
     raise ZeekmlError(f"no model in {folder}; learn one first with: zeekml train conn.log")

@@ -84,3 +84,9 @@ def test_answered_calls_to_one_workstation_after_another_are_a_scan(notices_with
         flows(NINE + 2 * np.arange(79), "10.0.1.12", targets, 445, duration=1, sent=900, received=700)
     )
     assert notice["note"] == "ZeekML::Scan"
+
+
+def test_a_floods_sentence_counts_the_burst_and_not_the_hours_before_it(notices_with):
+    starts = NINE + np.concatenate([[0, 60], 4 * HOUR + 0.01 * np.arange(400)])
+    (notice,) = notices_with(flows(starts, "10.0.1.10", "203.0.113.8", 8443, sent=10 * np.arange(402) % 700 * 3))
+    assert " times in one minute" in notice["msg"]

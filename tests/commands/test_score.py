@@ -111,3 +111,29 @@ def test_real_attacks_on_a_real_network_are_caught():
     limits = ["--network=office", "--min-caught=100", "--max-false=2", "--max-each=2"]
     done = subprocess.run([*command, *attacks, *limits], capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
+
+
+def test_an_output_never_replaces_another_conn_log(score, attacked, tmp_path):
+    log = write(tmp_path / "conn.1.log", tsv(rows(3)))
+    assert "is a conn log" in score("--notices", log, attacked, status=1).stderr
+    assert log.read_text() == tsv(rows(3))
+
+
+def test_scores_go_alone_to_stdout_or_compressed_to_a_gz_name(score, attacked, tmp_path):
+    piped = score(attacked, "--scores", "-")
+    score(attacked, "--scores", tmp_path / "scores.csv.gz")
+    assert gzip.decompress((tmp_path / "scores.csv.gz").read_bytes()) == piped.stdout_bytes
+    assert "5 notices" in piped.stderr
+
+
+def test_the_notice_log_is_whole_when_nobody_reads_stdout(attacked, model_folder, tmp_path):
+    command = [sys.executable, "-m", "zeekml", "score", attacked, "--model", model_folder, "--notices", tmp_path / "n"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+        process.stdout.close()
+    assert len(read_notices(tmp_path / "n")) == 5
+
+
+def test_another_networks_model_is_questioned(score, attacked, tmp_path):
+    other = write(tmp_path / "conn.log", attacked.read_text().replace("\t10.0.", "\t10.77."))
+    assert "hosts that training never saw" in score(other).stderr
+    assert score(attacked).stderr == ""

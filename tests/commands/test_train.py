@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -19,7 +20,7 @@ def version_files(folder, version):
 
 
 def test_summary_names_every_dropped_feature_and_predicts_a_range(training, model):
-    sovae, sequence = re.findall(r"dropped as redundant: (.*?)\n\S", training.stdout, re.DOTALL)
+    sovae, sequence = re.findall(r"redundant:(.*?)\n\S", training.stdout, re.DOTALL)
     assert set(re.findall(r"\w+", sovae)) == set(FEATURES) - set(model.sovae.features)
     assert set(re.findall(r"\w+", sequence)) == set(FEATURES) - set(model.sequence.features)
     assert re.search(r"Expect 0 to [1-9] notices a day\.\n", training.stdout)
@@ -110,3 +111,12 @@ def test_a_model_trained_on_a_gpu_finds_the_same_incidents_on_either_device(mond
         found.append([notice["note"] for notice in read_notices(tmp_path / "notice.log")])
     assert found[0] == found[1]
     assert len(found[0]) == 5
+
+
+def test_sigterm_removes_the_copy_of_a_pipe(tmp_path):
+    command = [sys.executable, "-m", "zeekml", "train", "-"]
+    with subprocess.Popen(command, stdin=subprocess.PIPE, env=os.environ | {"TMPDIR": str(tmp_path)}) as process:
+        process.stdin.write(bytes(10**6))  # returns once the copying has begun
+        assert list(tmp_path.iterdir())
+        process.terminate()
+    assert (process.returncode, list(tmp_path.iterdir())) == (143, [])

@@ -4,6 +4,7 @@ import gzip
 import io
 import json
 import lzma
+import tarfile
 from datetime import UTC, datetime, timedelta, timezone
 from ipaddress import ip_address
 
@@ -103,6 +104,7 @@ FORMS = {
     "json underscores": lambda r: json_lines(renamed(r, lambda name: name.replace(".", "_"))),
     "json capitals": lambda r: "".join(json.dumps(x) + "\n" for x in renamed(map(json_record, r), str.upper)),
     "json nested": lambda r: "".join(nested(json_record(x)) for x in r),
+    "json wrapped": lambda r: "".join(json.dumps({"preview": False, "result": json_record(x)}) + "\n" for x in r),
     "json padded text": lambda r: json_lines([x | {"proto": f" {x['proto']} "} for x in r]),
     "json stream": lambda r: json_lines([y for x in r for y in (DNS, x, x | {"_path": "conn_long", "duration": "9"})]),
 }
@@ -182,9 +184,51 @@ def test_conn_records_are_found_after_any_number_of_others(tmp_path):
         (json.dumps([json_record(row())]), "jq -c"),
         (json.dumps(json_record(row()), indent=2), "jq -c"),
         (tsv(rows(3, ts="01/02/2025 10:00:00")), "conn.log:4: ts '01/02/2025 10:00:00' is not a time"),
+        (tsv(rows(3, ts="2025-02-01 10:00")), "with seconds"),
+        (tsv(rows(30, ts="1.75E+09")), "ts has lost its digits"),
+        (tsv([row(n, ts=45823 + n / 1440, duration=n) for n in range(30)]), "spreadsheet's count of days"),
+        (json_lines([row(n, ts=1750000000000 + n, duration=2200) for n in range(30)]), 'date_format="iso"'),
+        (json.dumps([json_record(x) for x in rows(4000)]), "jq -c"),
+        (json.dumps({"message": json_lines(rows(1))}), "jq -r .message"),
+        ("Jun 15 15:06:40 sensor zeek: " + json_lines(rows(1)), "syslog"),
+        (gzip.compress(tarfile.TarInfo("conn.log").tobuf(tarfile.GNU_FORMAT) + tsv(rows(3)).encode()), "tar archive"),
         (as_parquet(rows(3))[:-20], "Parquet file is cut short"),
     ],
     ids=lambda value: value[:25] if isinstance(value, str) and "\t" not in value else "",
 )
 def test_what_is_not_a_conn_log_is_refused_with_its_cause(content, cause, tmp_path):
     assert cause in refusal("inspect", write(tmp_path / "conn.log", content))
+
+
+def test_a_log_exported_newest_first_reads_as_the_original(tmp_path):
+    original = read(write(tmp_path / "conn.log", tsv(rows(700))))
+    assert read(write(tmp_path / "export.csv", as_csv(rows(700)[::-1]))).tolist() == original.tolist()
+
+
+def test_a_log_that_only_begins_with_falling_times_keeps_its_order(tmp_path):
+    records = rows(300)[::-1] + rows(300, first=300)
+    assert read(write(tmp_path / "conn.log", tsv(records)))["uid"].tolist() == [x["uid"].encode() for x in records]
+
+
+def test_a_log_sorted_by_another_column_is_read_and_said_to_be_out_of_order(tmp_path):
+    by_host = [row(60 * minute + host, orig_h=f"10.0.0.{host}") for host in (1, 2) for minute in range(600)]
+    report = inspect(write(tmp_path / "conn.log", tsv(by_host)))
+    assert (report["flows"], report["problems"][0]["line"]) == (1200, 604)
+    assert "sort the log by ts" in report["problems"][0]["cause"]
+
+
+def test_a_log_without_packet_counts_says_what_that_costs(tmp_path):
+    report = inspect(write(tmp_path / "conn.log", table([dict(list(record.items())[:12]) for record in rows(3)])))
+    assert "without orig_pkts" in report["problems"][0]["cause"]
+
+
+@pytest.mark.parametrize(
+    "ts", ["1750000000123457", "1750000000123456800", "2025-06-15T15:06:40.123456800Z", "2025-06-15 03:06:40.123457 PM"]
+)
+def test_finer_times_are_rounded_to_zeeks_microseconds(ts, tmp_path):
+    assert inspect(write(tmp_path / "conn.log", tsv([row(ts=ts)])))["first"] == 1750000000.123457
+
+
+def test_iso_durations_and_sql_nulls_are_read(tmp_path):
+    log = write(tmp_path / "conn.log", tsv([row(0, duration="P1DT0H2M2.25S"), row(1, duration="\\N")]))
+    assert read(log)["duration"].tolist() == [86522.25, 0]

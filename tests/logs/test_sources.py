@@ -46,3 +46,22 @@ def test_a_bad_file_is_named_and_the_rest_are_read(archive):
 def test_missing_input_is_named(tmp_path):
     assert "nothing.log: no such file" in refusal("inspect", tmp_path / "nothing.log")
     assert "no conn log in this folder" in refusal("inspect", write(tmp_path / "dns.log", "").parent)
+
+
+def test_a_conn_log_with_a_prefix_is_found(tmp_path):
+    write(tmp_path / "sensor1_conn.log", tsv(rows(2)))
+    write(tmp_path / "._conn.log", b"\0\5\26\7")
+    report = inspect(tmp_path)
+    assert (report["flows"], report["problems"]) == (2, [])
+
+
+def test_four_digits_are_a_year(archive):
+    assert inspect(archive, "--since", "2025", "--until", "2026")["flows"] == 20
+
+
+def test_a_long_log_beside_its_own_copy_counts_once(tmp_path, monkeypatch):
+    monkeypatch.setattr("zeekml.logs.repeats.REPEAT_WINDOW", 50)
+    write(tmp_path / "conn.log", tsv(rows(500) + rows(100, first=600)))
+    write(tmp_path / "conn.log.gz", gzip.compress(tsv(rows(800)).encode()))
+    report = inspect(tmp_path)
+    assert (report["flows"], report["skipped"]) == (800, 600)

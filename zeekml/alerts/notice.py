@@ -76,12 +76,13 @@ def _scan(seen: _Seen) -> str:
 
 
 def _flood(seen: _Seen) -> str:
-    if seen["is_new_area"]:
-        return f"{_calls(seen)}{_outcome(seen)}; no host here used that port in that address range before"
     unit = "minute" if seen["excess_flows_minute"] >= seen["excess_flows_hour"] else "hour"
+    before = f"the usual peak is {seen[f'usual_flows_{unit}']:,.0f}"
+    if seen["is_new_area"]:
+        before = "no host here used that port in that address range before"
     return (
         f"{seen.src} called {seen.dst} on {seen.port} about {counted(seen[f'channel_flows_{unit}'], 'time')} in one "
-        f"{unit}{_outcome(seen)}; the usual peak is {seen[f'usual_flows_{unit}']:,.0f}"
+        f"{unit}{_outcome(seen)}; {before}"
     )
 
 

@@ -1,5 +1,7 @@
 """The `zeekml` command, and its table of subcommands."""
 
+import signal
+import sys
 from typing import Any
 
 import click
@@ -12,6 +14,8 @@ from zeekml_training.commands import demo, train
 
 class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
+        # Unwinding removes temporary copies and drafts.
+        signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
         try:
             return super().invoke(ctx)
         except ZeekmlError as error:

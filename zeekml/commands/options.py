@@ -21,6 +21,8 @@ class _Moment(click.ParamType[float]):
         if isinstance(value, float):
             return value
         try:
+            if len(value) == 4 and value.isdecimal():
+                return datetime(int(value), 1, 1, tzinfo=UTC).timestamp()
             # Eight digits are a date, and some ISO forms would swallow a longer number.
             if len(value) != 8 and value.replace(".", "", 1).isdecimal():
                 return float(value) / (1000 if float(value) >= MILLISECONDS_FROM else 1)

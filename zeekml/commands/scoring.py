@@ -1,46 +1,73 @@
 """Running a log through the pipeline, to the terminal and to files."""
 
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
-import click
-
 from zeekml.alerts.notice_log import NoticeLog
-from zeekml.commands.output_file import check_outputs, output_file
+from zeekml.commands.output_file import check_outputs, is_stdout, output_file
 from zeekml.commands.terminal import describe_notice, progress_bars, warn
+from zeekml.logs.flows import Flows
 from zeekml.logs.reader import ConnLog
 from zeekml.logs.scores_csv import ScoresCsv
 from zeekml.logs.survey import STRAY_SHARE_TO_ASK
 from zeekml.models.model import Model
-from zeekml.pipeline import Pipeline
+from zeekml.pipeline import Pipeline, Result
 from zeekml.units import counted
 
 
+class _Fit:
+    """Signs that the model and the log do not belong together."""
+
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self.flows = self._strays = self._learned = self._of_new_hosts = 0
+
+    def add(self, flows: Flows, result: Result) -> None:
+        training = self._model.training
+        self.flows += len(flows)
+        self._strays += int(self._model.locality.has_no_local_end(flows).sum())
+        self._learned += int(((flows["ts"] >= training["first"]) & (flows["ts"] <= training["last"])).sum())
+        self._of_new_hosts += int(result.batch.measures["is_new_host"].sum())
+
+    def doubts(self) -> list[str]:
+        question = "Is this the network that the model learned?"
+        if self._strays >= STRAY_SHARE_TO_ASK * self.flows:
+            return [f"{self._strays / self.flows:.0%} of flows have no local end. {question}"]
+        if self._of_new_hosts > 0.9 * self.flows:
+            return [f"{self._of_new_hosts / self.flows:.0%} of flows are of hosts that training never saw. {question}"]
+        if self._learned > self.flows / 2:
+            return [
+                "These flows are from the period that the model was trained on, and all that it saw counts as usual."
+            ]
+        return []
+
+
 def score_log(log: ConnLog, model: Model, notices_path: Path | None, scores_path: Path | None) -> None:
-    check_outputs([path for path in (notices_path, scores_path) if path], log.paths)
-    pipeline = Pipeline(model)
-    flow_count = notice_count = strays = learned = 0
+    outputs = [path for path in (notices_path, scores_path) if path]
+    check_outputs(outputs, log.paths)
+    pipeline, fit, notice_count = Pipeline(model), _Fit(model), 0
     with ExitStack() as stack:
         notices = notices_path and stack.enter_context(
             closing(NoticeLog(stack.enter_context(output_file(notices_path))))
         )
         scores = scores_path and ScoresCsv(stack.enter_context(output_file(scores_path)))
         bars = stack.enter_context(progress_bars())
+
+        def show(text: str) -> None:
+            # The files are still wanted when `head` has seen enough.
+            with suppress(*[BrokenPipeError] * bool(outputs)):
+                bars.echo(text, err=any(map(is_stdout, outputs)))
+
         for flows in bars.reading("Scoring", log):
             result = pipeline.process(flows)
             if result.notices:
-                bars.echo("\n".join(map(describe_notice, result.notices)))
+                show("\n".join(map(describe_notice, result.notices)))
             if notices:
                 notices.write(result.notices)
             if scores:
                 scores.write(flows, result.scores)
-            flow_count += len(flows)
             notice_count += len(result.notices)
-            strays += int(model.locality.has_no_local_end(flows).sum())
-            learned += int(((flows["ts"] >= model.training["first"]) & (flows["ts"] <= model.training["last"])).sum())
-    warn(log.damage.describe())
-    if strays >= STRAY_SHARE_TO_ASK * flow_count:
-        warn([f"{strays / flow_count:.0%} of flows have no local end. Is this the network that the model learned?"])
-    if learned > flow_count / 2:
-        warn(["These flows are from the period that the model was trained on, and all that it saw counts as usual."])
-    click.echo(f"{counted(notice_count, 'notice')} in {counted(flow_count, 'flow')}.")
+            fit.add(flows, result)
+        bars.close()
+        warn([*log.damage.describe(), *fit.doubts()])
+        show(f"{counted(notice_count, 'notice')} in {counted(fit.flows, 'flow')}.")

@@ -79,6 +79,7 @@ PEAKS = (
 # Not inputs: these decide allowances and the wording of notices.
 _FACTS = (
     "is_failing",
+    "is_new_host",
     "channel_flows",
     "channel_age",
     "period",

@@ -4,10 +4,10 @@ import numpy as np
 from numba import njit
 
 from zeekml.features.tables import Record, Table
+from zeekml.logs.order import MAX_LATENESS
 from zeekml.units import HOUR
 
 MAX_STEP = HOUR  # a longer step forward needs a second flow to confirm it
-_MAX_LATENESS = 3 * HOUR  # Zeek's longest idle timeout is an hour
 _LATE_FLOWS_TO_REWIND = 32
 
 
@@ -23,7 +23,7 @@ def advance(clock: Record, end: float) -> float:
         clock["now"] = max(clock["now"], min(end, clock["previous_end"]))
     clock["previous_end"] = end
     # A sensor whose time was set back would otherwise stop the clock until it caught up.
-    clock["late_flows"] = clock["late_flows"] + 1 if end < clock["now"] - _MAX_LATENESS else 0
+    clock["late_flows"] = clock["late_flows"] + 1 if end < clock["now"] - MAX_LATENESS else 0
     if clock["late_flows"] >= _LATE_FLOWS_TO_REWIND:
         clock["now"], clock["late_flows"] = end, 0
     return float(clock["now"])

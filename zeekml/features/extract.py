@@ -107,6 +107,7 @@ def _measure(
 
         _read_context(host, channel, probe, novel, out)
         own = entries[look_up(known, buckets, keys["host"])]
+        out["is_new_host"] = own["flows"] == 0
         fill_excess(own, route, area, service, entries[look_up(known, buckets, keys["network"])], out)
 
 

@@ -74,4 +74,5 @@ Addresses = NDArray[np.void]
 
 
 def port_name(port: int, proto: int) -> str:
-    return f"{port}/{Proto(proto).name.lower()}"
+    # For ICMP, Zeek puts a type or a code where the port would be.
+    return "ICMP" if proto == Proto.ICMP else f"{port}/{Proto(proto).name.lower()}"

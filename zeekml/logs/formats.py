@@ -6,17 +6,15 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import cast
 
-import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 from xopen import xopen
 
 from zeekml.errors import ZeekmlError
-from zeekml.logs.damage import Damage
+from zeekml.logs.damage import Damage, Problem
 from zeekml.logs.delimited import DelimitedParser
-from zeekml.logs.flows import Flows
 from zeekml.logs.json_lines import parse_json
 from zeekml.logs.lines import read_lines
+from zeekml.logs.order import Numbered
 from zeekml.logs.parquet import parse_parquet
 from zeekml.logs.rows import judge_rows
 
@@ -25,14 +23,20 @@ _REFUSED_STARTS = {
     **dict.fromkeys(map(bytes.fromhex, ("d4c3b2a1", "a1b2c3d4", "4d3cb2a1", "a1b23c4d", "0a0d0d0a")), _CAPTURE),
     b"PK\x03\x04": "this is a zip archive or a spreadsheet, not a conn log; unpack it, or save it as CSV",
 }
+_NO_CONN_RECORD = (
+    "; it is not a conn log, since no record has conn_state. If records hold Zeek's line as text, "
+    "take it out, as with: jq -r .message"
+)
 _GIVE_UP_AFTER = 10_000  # damaged lines, when they outnumber the good ones
 
 
-def read_flows(file: io.BufferedReader, name: str, damage: Damage) -> Iterator[tuple[Flows, NDArray[np.uint32]]]:
+def read_flows(file: io.BufferedReader, name: str, damage: Damage) -> Iterator[Numbered]:
     """Yield a file's flows with their line numbers. A file that holds none, or is mostly unreadable, is an error."""
     count = 0
     for cells in _read_cells(file, name, damage):
         flows, lines = judge_rows(cells, name, damage)
+        if not count and len(flows) and not ("orig_pkts" in cells and cells["orig_pkts"].count()):
+            damage.partial.add(1, [Problem(name, 0, "without orig_pkts, long busy connections go unnoticed")])
         count += len(flows)
         if damage.skipped.count > max(count, _GIVE_UP_AFTER):
             break
@@ -44,7 +48,7 @@ def read_flows(file: io.BufferedReader, name: str, damage: Damage) -> Iterator[t
             f"{damage.skipped.count:,} of {damage.skipped.count + count:,} rows"
         )
     if not count:
-        others = "; it is not a conn log, since no record has conn_state" if damage.other_records else ""
+        others = _NO_CONN_RECORD if damage.other_records else ""
         raise ZeekmlError(f"{name}: no flows in this file{others}")
 
 
@@ -62,6 +66,8 @@ def _read_cells(file: io.BufferedReader, name: str, damage: Damage) -> Iterator[
             if damage.skipped.count:
                 return
             raise ZeekmlError(f"{name}: the file is empty")
+        if head["text"][0][257:262] == "ustar":
+            raise ZeekmlError(f"{name}: this is a tar archive; unpack it, and give the folder")
         if head["text"].str.contains(r'^\s*\{\s*".*\}\s*$').any():
             yield from parse_json(chain([head], chunks), name, damage)
         elif head["text"].str.contains(r'^\s*(\[\s*(\{|$)|\{\s*("|$))')[0]:
@@ -69,5 +75,7 @@ def _read_cells(file: io.BufferedReader, name: str, damage: Damage) -> Iterator[
                 f"{name}: the JSON is cut short, or is not one record on each line; "
                 "convert an array with: jq -c '.[]', and indented records with: jq -c ."
             )
+        elif head["text"].str.contains(r'^[^{]+[ \t]\{"(ts|_path)":.*\}\s*$').all():
+            raise ZeekmlError(f"{name}: text stands before each record, as from syslog; remove it: sed 's/^[^{{]*//'")
         else:
             yield from DelimitedParser(name, damage).parse(chain([head], chunks))

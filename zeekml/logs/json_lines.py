@@ -45,7 +45,8 @@ def _cells(chunk: pl.DataFrame) -> pl.DataFrame:
     schema = dict.fromkeys((*USED, "_path"), pl.String)
     if chunk.is_empty():
         return pl.DataFrame(schema=schema)
-    if not all(zeek_name(key) in (key, None) and key.lower() != "id" for key in json.loads(chunk["text"][0])):
+    keys = json.loads(chunk["text"][0])
+    if "ts" not in keys or not all(zeek_name(key) in (key, None) and key.lower() != "id" for key in keys):
         raise ValueError("other spellings")
     cells = pl.read_ndjson(io.BytesIO(chunk["text"].str.join("\n").item().encode()), schema=schema)
     return cells.hstack([chunk["line"]])
@@ -54,7 +55,7 @@ def _cells(chunk: pl.DataFrame) -> pl.DataFrame:
 def _rewritten(line: str) -> str | None:
     """Return a record with Zeek's own keys and text values, or None if it is broken."""
     try:
-        record: dict[str, Any] = json.loads(line, parse_int=str, parse_float=str, parse_constant=str)
+        record = _unwrapped(json.loads(line, parse_int=str, parse_float=str, parse_constant=str))
         fields = {"_path": record.get("_path")}
         for key, value in record.items():
             for inner, item in value.items() if isinstance(value, dict) and key.lower() == "id" else [(key, value)]:
@@ -64,6 +65,12 @@ def _rewritten(line: str) -> str | None:
         return json.dumps(cells, ensure_ascii=False).encode().decode()
     except ValueError:
         return None
+
+
+def _unwrapped(record: dict[str, Any]) -> dict[str, Any]:
+    """Search tools put Zeek's record under a key of their own, such as `result` or `_source`."""
+    candidates = [record, *(value for value in record.values() if isinstance(value, dict))]
+    return next((inner for inner in candidates if "conn_state" in map(zeek_name, inner)), record)
 
 
 def _check_nesting(chunk: pl.DataFrame, name: str) -> None:

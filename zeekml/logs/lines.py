@@ -41,6 +41,7 @@ def read_lines(stream: IO[bytes], name: str, damage: Damage) -> Iterator[pl.Data
                 raise ZeekmlError(
                     f"{name}:{line}: the line is over the limit of {MAX_LINE_CHARACTERS:,} characters; "
                     "a conn log has one short line for each flow"
+                    + ("; convert a JSON array with: jq -c '.[]'" * (content[0] == "["))
                 )
         if len(frame := frame.filter(pl.col("text").str.contains(r'[^\s,;|"]'))):
             yield frame

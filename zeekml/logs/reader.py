@@ -10,24 +10,22 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import polars as pl
-from numpy.typing import NDArray
 
 from zeekml.errors import ZeekmlError
 from zeekml.logs.damage import Damage, Problem
-from zeekml.logs.flows import FLOW, Flows
+from zeekml.logs.flows import Flows
 from zeekml.logs.formats import read_flows
+from zeekml.logs.order import Lateness, oldest_first
+from zeekml.logs.repeats import Repeats
 from zeekml.logs.sources import Source, find_sources
-
-REPEAT_WINDOW = 50_000  # rows within which a copy is recognised
-_FINGERPRINT_WEIGHTS = np.random.default_rng(0).integers(2**63, size=FLOW.itemsize // 4, dtype=np.uint64) * 2 + 1
 
 
 class ConnLog:
     """Conn logs as batches of flows, file after file in time order. Each iteration reads them afresh."""
 
     def __init__(self, sources: Sequence[Source], since: float = -math.inf, until: float = math.inf) -> None:
-        self._sources = sorted(sources, key=_start_time) if len(sources) > 1 else sources
+        self._starts = {source: _start_time(source) if len(sources) > 1 else 0.0 for source in sources}
+        self._sources = sorted(sources, key=self._starts.__getitem__)
         self._since, self._until = since, until
         self.damage = Damage()  # of the latest reading
         self.share_read = 0.0
@@ -38,10 +36,12 @@ class ConnLog:
 
     def __iter__(self) -> Iterator[Flows]:
         self.damage = Damage()
-        self._recent = np.empty(0, np.uint64)
-        read, useful = 0, set()
+        read, useful, repeats = 0, set(), Repeats()
         for index, source in enumerate(self._sources):
-            for flows in self._read(index, source):
+            repeats.begin_file(
+                any(self._starts[later] == self._starts[source] for later in self._sources[index + 1 : index + 2])
+            )
+            for flows in self._read(index, source, repeats):
                 read += len(flows)
                 if not (wanted := (flows["ts"] >= self._since) & (flows["ts"] < self._until)).all():
                     flows = flows[wanted]
@@ -51,20 +51,22 @@ class ConnLog:
         if not read:
             raise ZeekmlError("\n".join(["no flows in any of these files", *self.damage.describe()]))
         if not useful:
-            raise ZeekmlError(f"none of the {read:,} flows is in the period that --since and --until choose")
+            raise ZeekmlError(f"none of the {read:,} flows starts at or after --since and before --until")
         self._sources = [source for source in self._sources if source in useful]  # spares later readings
 
-    def _read(self, index: int, source: Source) -> Iterator[Flows]:
-        damage = Damage()
+    def _read(self, index: int, source: Source, repeats: Repeats) -> Iterator[Flows]:
+        damage, lateness = Damage(), Lateness()
         try:
             with source.path.open("rb") as file:
                 size = os.fstat(file.fileno()).st_size
-                for flows, lines in read_flows(file, source.name, damage):
+                for flows, lines in oldest_first(read_flows(file, source.name, damage)):
                     self.share_read = (index + (file.tell() / size if size and not file.closed else 0)) / len(
                         self._sources
                     )
-                    repeated = self._repeats(flows)
+                    repeated = repeats.find(flows)
                     damage.repeated.add_lines(source.name, lines[repeated].tolist(), "a copy of an earlier row")
+                    late = lines[lateness.find(flows) & ~repeated].tolist()
+                    damage.late.add_lines(source.name, late, "hours older than the rows above it; sort the log by ts")
                     yield flows[~repeated] if repeated.any() else flows
         except (ZeekmlError, OSError) as error:
             # One bad file must not cost the user an archive.
@@ -73,14 +75,6 @@ class ConnLog:
             cause = error.strerror if isinstance(error, OSError) else str(error).removeprefix(source.name).lstrip(": ")
             damage.files.add(1, [Problem(source.name, 0, f"{cause}")])
         self.damage.add(damage)
-
-    def _repeats(self, flows: Flows) -> NDArray[np.bool_]:
-        words = flows.view(np.uint32).reshape(len(flows), -1)
-        prints = np.concatenate([self._recent, np.einsum("ij,j->i", words, _FINGERPRINT_WEIGHTS)])
-        self._recent = prints[-REPEAT_WINDOW:]
-        repeated = ~pl.Series(prints).is_first_distinct().to_numpy()[-len(flows) :]
-        # Without a uid, equal rows may be separate connections.
-        return repeated & (flows["uid"] != b"") if repeated.any() else repeated
 
 
 @contextmanager
@@ -96,6 +90,10 @@ def open_log(
                 with source.path.open("rb") as pipe, sources[index].path.open("wb") as copy:
                     shutil.copyfileobj(pipe, copy)
         yield ConnLog(sources, since, until)
+
+
+def is_conn_log(path: Path) -> bool:
+    return path.is_file() and _start_time(Source(path, str(path))) < math.inf
 
 
 def _start_time(source: Source) -> float:

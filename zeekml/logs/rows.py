@@ -7,12 +7,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from zeekml.errors import ZeekmlError
 from zeekml.logs.addresses import parse_address
 from zeekml.logs.damage import Damage, Problem, Tally
 from zeekml.logs.flows import FLOW, MAX_UID_BYTES, UNSET, Flows, Proto, State
-from zeekml.units import DAY, HOUR, MILLISECONDS_FROM, MINUTE
+from zeekml.logs.times import epoch_seconds, find_mangling, parse_dates, parse_spans
+from zeekml.units import DAY
 
-_UNSET_TEXT = ("", "-", "(empty)", "NA", "<NA>", "NaN", "nan", "NaT", "None", "null", "NULL")  # Zeek, R, pandas, SQL
+# As Zeek, R, pandas and SQL write it.
+_UNSET_TEXT = ("", "-", "(empty)", "NA", "<NA>", "NaN", "nan", "NaT", "None", "null", "NULL", "\\N")
 _COUNTS = ("orig_bytes", "resp_bytes", "orig_pkts", "resp_pkts", "orig_ip_bytes", "resp_ip_bytes")
 _MAX_COUNT = 1e15  # a petabyte; counters that wrapped give 2^63 and more
 _MAX_DURATION = 1000 * DAY
@@ -43,7 +46,11 @@ def judge_rows(cells: pl.DataFrame, name: str, damage: Damage) -> tuple[Flows, N
     # Zeek writes microseconds; JSON has more digits, and every form must give the same scores.
     flows["duration"] = flows["duration"].round(6)
     lines = cells["line"].to_numpy()
-    return (flows, lines) if rows.good.all() else (flows[rows.good], lines[rows.good])
+    if not rows.good.all():
+        flows, lines = flows[rows.good], lines[rows.good]
+    if cause := find_mangling(cells["ts"], flows):
+        raise ZeekmlError(f"{name}: {cause}")
+    return flows, lines
 
 
 class _Rows:
@@ -75,10 +82,8 @@ class _Rows:
 
     def durations(self) -> NDArray[np.float64]:
         seconds = self.numbers("duration", unset=0.0)
-        if np.isnan(seconds).any():  # pandas writes "0 days 00:00:06.142145"
-            parts = self._column("duration").str.extract_groups(r"^\s*(\d+) days? (\d\d):(\d\d):([\d.]+)\s*$")
-            spelled = parts.struct.unnest().cast(pl.Float64, strict=False).to_numpy() @ [DAY, HOUR, MINUTE, 1]
-            seconds = np.where(np.isnan(seconds), spelled, seconds)
+        if np.isnan(seconds).any():
+            seconds = np.where(np.isnan(seconds), parse_spans(self._column("duration")), seconds)
         self.reject(np.isnan(seconds), "duration", "a number of seconds")
         return seconds
 
@@ -89,12 +94,11 @@ class _Rows:
         return np.where(valid, values, 0.0)
 
     def times(self) -> NDArray[np.float64]:
-        seconds = self.numbers("ts", unset=np.nan)
-        seconds = np.where(seconds >= MILLISECONDS_FROM, seconds / 1000, seconds)
+        seconds = epoch_seconds(self.numbers("ts", unset=np.nan))
         if np.isnan(seconds).any():
-            seconds = np.where(np.isnan(seconds), _parse_dates(self._column("ts").str.strip_chars()), seconds)
+            seconds = np.where(np.isnan(seconds), parse_dates(self._column("ts").str.strip_chars()), seconds)
         valid = (seconds >= 0) & (seconds < _YEAR_2200)
-        self.reject(~valid, "ts", "a time: epoch seconds or milliseconds, or a date such as 2025-08-04T21:41:14Z")
+        self.reject(~valid, "ts", "a time: an epoch time, or year first and with seconds, as 2025-08-04T21:41:14Z")
         # A capture's clock may start at 0, but then it does so for all its rows.
         if np.count_nonzero(ancient := seconds < _YEAR_1990) < np.count_nonzero(valid) / 2:
             self.reject(ancient, "ts", "within decades of the rows around it")
@@ -139,14 +143,3 @@ def _protocol(text: str) -> Proto:
 def _service(text: str) -> bytes:
     # Zeek lists a connection's services in no fixed order.
     return min(text.lower().split(",")).encode("ascii", "replace")
-
-
-def _parse_dates(text: pl.Series) -> NDArray[np.float64]:
-    """Only year-first dates are read, since 01/02/2025 is ambiguous. One with no zone is taken as UTC."""
-    iso = text.str.replace(r"^(\d{4})[-/.](\d\d)[-/.](\d\d)[Tt ]", "$1-$2-${3}T")
-    iso = iso.str.replace(r"(:\d\d(?:\.\d+)?) ?(?:[Zz]|UTC)?$", "${1}").str.replace(r" ([-+][\d:]+)$", "$1")
-    dates = [
-        iso.str.to_datetime(f"%Y-%m-%dT%H:%M:%S%.f{zone}", time_unit="us", time_zone="UTC", strict=False)
-        for zone in ("", "%#z")
-    ]
-    return (dates[0].fill_null(dates[1]).dt.epoch("us") / 1e6).to_numpy()

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from zeekml.errors import ZeekmlError
 
-# conn.log, conn.13:00:00-14:00:00.log.gz and Corelight's conn_20250805_…; not conn-summary, conn_long or open_conn.
-_CONN_NAME = re.compile(r"(json_streaming_)?conn(_red)?(\.|[-_ ]\(?\d)", re.IGNORECASE)
+# conn.log, conn.13:00:00-14:00:00.log.gz, sensor1_conn.log and Corelight's conn_20250805_…; not conn-summary,
+# conn_long, open_conn or hidden files.
+_CONN_NAME = re.compile(r"(\w.*[-_. ])?(?<!open_)conn(_red)?(\.|[-_ ]\(?\d)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -49,5 +50,7 @@ def _conn_logs_in(folder: Path) -> list[Path]:
         folders.sort()
         paths += [Path(parent, file) for file in sorted(files) if _CONN_NAME.match(file)]
     if not paths:
-        raise ZeekmlError(f"{folder}: no conn log in this folder; give a file's own path if it is not named conn.*")
+        raise ZeekmlError(
+            f"{folder}: no conn log in this folder; if they are not named conn.*, give their paths or a glob"
+        )
     return paths

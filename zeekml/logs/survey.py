@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from zeekml.logs.addresses import to_ip
-from zeekml.logs.flows import Flows, port_name
+from zeekml.logs.flows import Flows, Proto, port_name
 from zeekml.logs.locality import Locality
 from zeekml.logs.site import infer_networks
 from zeekml.units import HOUR, MINUTE, counted
@@ -78,7 +78,9 @@ def survey_log(log: Iterable[Flows], locality: Locality) -> Survey:
         first, last = min(first, flows["ts"].min()), max(last, flows["ts"].max())
         minutes.add(minute=(flows["ts"] + flows["duration"]) // MINUTE)
         named = flows["service"] != b""
-        ports = np.where(named, 0, flows["resp_p"].astype(np.int64) << 8 | flows["proto"])
+        ports = np.where(
+            named, 0, (flows["proto"] != Proto.ICMP) * flows["resp_p"].astype(np.int64) << 8 | flows["proto"]
+        )
         services.add(name=pl.Series(flows["service"].tolist(), dtype=pl.Binary), port=ports)
         # A host counts once it speaks, or a sweep of empty addresses would fill the network.
         for end, speaks in (("orig", True), ("resp", flows["resp_bytes"] > 0)):
