@@ -1,6 +1,10 @@
+import shutil
+from contextlib import closing
+
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.processes import Sensor
 from tests.support import zeekml
 from zeekml.models.device import prepare_device
 from zeekml.simulator.attacks import lay_attacks
@@ -15,7 +19,9 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _own_home(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data-home"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state-home"))
     monkeypatch.delenv("ZEEKML_MODEL", raising=False)
+    monkeypatch.delenv("ZEEKML_STATE", raising=False)
 
 
 @pytest.fixture(scope="session")
@@ -55,3 +61,9 @@ def model_folder(monday, training):
 @pytest.fixture(scope="session")
 def model(model_folder):
     return load_model(model_folder, prepare_device("cpu"))
+
+
+@pytest.fixture
+def sensor(tmp_path, model_folder):
+    with closing(Sensor(tmp_path, shutil.copytree(model_folder, tmp_path / "model"))) as sensor:
+        yield sensor

@@ -10,6 +10,7 @@ from zeekml.alerts.evidence import Evidence, gather_evidence
 from zeekml.alerts.notice import Notice
 from zeekml.features.context import new_context
 from zeekml.features.extract import Measured, measure
+from zeekml.features.tables import Table
 from zeekml.features.windows import WINDOW, Windows
 from zeekml.logs.flows import Flows
 from zeekml.models.model import Model
@@ -26,11 +27,18 @@ class Result:
 class Pipeline:
     """`model` may be replaced between batches: what hosts have been doing does not depend on it."""
 
-    def __init__(self, model: Model) -> None:
-        self.model = model
-        self._context = new_context(model.seed)
-        self._windows = Windows(model.seed)
-        self._episodes = Episodes(model.seed)
+    def __init__(self, model: Model, seed: int | None = None) -> None:
+        """`seed` is that of saved tables which are to be restored."""
+        self.model, self.seed = model, model.seed if seed is None else seed
+        self._context = new_context(self.seed)
+        self._windows = Windows(self.seed)
+        self._episodes = Episodes(self.seed)
+
+    def context_tables(self) -> dict[str, Table]:
+        return {name: table for name, table in self._context._asdict().items() if name != "seed"}
+
+    def alert_tables(self) -> dict[str, Table]:
+        return {"episodes": self._episodes.table}
 
     def process(self, flows: Flows) -> Result:
         model = self.model

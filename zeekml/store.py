@@ -94,7 +94,7 @@ def load_model(folder: Path, device: torch.device) -> Model:
         raise ZeekmlError(damaged.replace("{}", f"{Path(error.filename).name} is missing")) from None
     except (ValueError, RecursionError):
         raise ZeekmlError(damaged.replace("{}", f"{_MANIFEST} is not valid JSON")) from None
-    if manifest.pop("sha256", None) != _checksum(manifest, data):
+    if (checksum := manifest.pop("sha256", None)) != _checksum(manifest, data):
         raise ZeekmlError(damaged.replace("{}", "its files do not match their checksum"))
     if unknown := {*manifest["sovae"]["features"], *manifest["sequence"]["features"]} - {*FEATURES}:
         raise ZeekmlError(f"the model in {path} is from a newer zeekml: it needs {', '.join(sorted(unknown))}")
@@ -111,6 +111,7 @@ def load_model(folder: Path, device: torch.device) -> Model:
         threshold=manifest["threshold"],
         seed=manifest["seed"],
         training=manifest["training"],
+        version=f"{path.absolute()} ({checksum[:8]})",
     )
 
 

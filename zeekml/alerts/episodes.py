@@ -21,12 +21,12 @@ _SCAN = [kind.name for kind in BEHAVIOURS].index("scan")
 class Episodes:
     def __init__(self, seed: int) -> None:
         self._seed = np.uint64(seed)
-        self._table = new_table(2**16, [("latest", "f8"), ("raised", "?"), ("peaks", "f4", (len(BEHAVIOURS), 2))])
+        self.table = new_table(2**16, [("latest", "f8"), ("raised", "?"), ("peaks", "f4", (len(BEHAVIOURS), 2))])
 
     def add(self, evidence: Evidence, threshold: float) -> list[Notice]:
         owners = np.stack([evidence.rows.keys[kind.key] for kind in BEHAVIOURS], 1)
         kinds, scores = _accumulate(
-            self._table, self._seed, threshold, owners, evidence.members, evidence.strengths, evidence.clocks
+            self.table, self._seed, threshold, owners, evidence.members, evidence.strengths, evidence.clocks
         )
         rows = evidence.rows
         return [

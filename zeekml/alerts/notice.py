@@ -1,5 +1,7 @@
 """A notice, and the sentence that says what was seen against what is usual."""
 
+import secrets
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -13,7 +15,7 @@ from zeekml.units import counted, format_duration, format_size
 
 @dataclass(frozen=True)
 class Notice:
-    """The endpoints are those of the flow that raised it."""
+    """The endpoints are those of the flow that raised it. One about zeekml itself has none."""
 
     ts: float
     uid: bytes
@@ -26,6 +28,13 @@ class Notice:
     msg: str
     sub: str
     score: float  # 1 is the threshold
+    identifier: str  # the same for two copies of one notice
+
+
+def status_notice(note: str, msg: str, identifier: str = "") -> Notice:
+    return Notice(
+        time.time(), b"", "", 0, "", 0, "", f"ZeekML::{note}", msg, "", 0.0, identifier or secrets.token_hex(6)
+    )
 
 
 @dataclass(frozen=True)
@@ -57,6 +66,7 @@ def write_up(behaviour: Behaviour, flow: np.void, measures: np.void, clock: floa
         msg=sentence(_Seen(src, dst, port_name(flow["resp_p"], flow["proto"]), values)),
         sub=f"score {score:.2f} (threshold 1); excess: {reasons}",
         score=float(score),
+        identifier=f"{behaviour.name}-{src}-{dst}-{clock:.0f}",
     )
 
 

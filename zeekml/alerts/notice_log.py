@@ -41,32 +41,32 @@ _TYPES = {
 class NoticeLog:
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file
-        file.write(header("notice", _TYPES, datetime.now(UTC)).encode())
+        file.write(notice_header().encode())
 
     def write(self, notices: Iterable[Notice]) -> None:
-        self._file.write("".join(map(_row, notices)).encode())
+        self._file.write("".join(map(notice_row, notices)).encode())
 
     def close(self) -> None:
         self._file.write(footer(datetime.now(UTC)).encode())
 
 
-def _row(notice: Notice) -> str:
-    fields = {
+def notice_header() -> str:
+    return header("notice", _TYPES, datetime.now(UTC))
+
+
+def notice_row(notice: Notice) -> str:
+    fields: dict[str, object] = {
         "ts": f"{notice.ts:.6f}",
         "uid": escape(notice.uid) if notice.uid else UNSET_FIELD,
-        "id.orig_h": notice.src,
-        "id.orig_p": notice.src_port,
-        "id.resp_h": notice.dst,
-        "id.resp_p": notice.dst_port,
-        "proto": notice.proto,
         "note": notice.note,
-        "msg": escape(notice.msg.encode()),
-        "sub": escape(notice.sub.encode()),
-        "src": notice.src,
-        "dst": notice.dst,
-        "p": notice.dst_port,
+        "msg": escape(notice.msg.encode(errors="surrogateescape")),
+        "sub": escape(notice.sub.encode()) if notice.sub else UNSET_FIELD,
         "actions": "Notice::ACTION_LOG",
         "email_dest": EMPTY_FIELD,
         "suppress_for": f"{QUIET:.6f}",
     }
+    if notice.src:
+        fields |= {"id.orig_h": notice.src, "id.orig_p": notice.src_port, "id.resp_h": notice.dst}
+        fields |= {"id.resp_p": notice.dst_port, "proto": notice.proto}
+        fields |= {"src": notice.src, "dst": notice.dst, "p": notice.dst_port}
     return "\t".join(str(fields.get(name, UNSET_FIELD)) for name in _TYPES) + "\n"

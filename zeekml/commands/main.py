@@ -6,7 +6,9 @@ from typing import Any
 
 import click
 
+from zeekml.commands.doctor import doctor
 from zeekml.commands.inspect import inspect
+from zeekml.commands.run import run, scripts
 from zeekml.commands.score import score
 from zeekml.errors import ZeekmlError
 from zeekml_training.commands import demo, train
@@ -28,7 +30,9 @@ class _Commands(click.Group):
 
 
 @click.group(
-    cls=_Commands, commands=[train, score, inspect, demo], context_settings={"help_option_names": ["-h", "--help"]}
+    cls=_Commands,
+    commands=[train, score, inspect, run, scripts, doctor, demo],
+    context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="zeekml", prog_name="zeekml")
 def main() -> None:

@@ -5,13 +5,18 @@ import os
 from collections.abc import Callable
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from zeekml.units import MILLISECONDS_FROM
 
+if TYPE_CHECKING:
+    from zeekml.daemon.endpoint import Endpoint
+
 Command = Callable[..., None]
+FILE = click.Path(dir_okay=False, path_type=Path)
+_PORT = click.IntRange(0, 65535)
 
 
 class _Moment(click.ParamType[float]):
@@ -66,3 +71,53 @@ local_nets = click.option(
     metavar="NETS|FILE",
     help="The site's networks, separated by commas, or zeekctl's networks.cfg.  [default: as the log marks them]",
 )
+
+
+def _default_state_folder() -> Path:
+    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state", "zeekml")
+
+
+state = click.option(
+    "--state",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    default=_default_state_folder,
+    envvar="ZEEKML_STATE",
+    help="The state folder.  [default: $ZEEKML_STATE, else ~/.local/state/zeekml]",
+)
+metrics_port = click.option(
+    "--metrics-port",
+    type=_PORT,
+    metavar="PORT",
+    default=27752,
+    show_default=True,
+    help="Where the daemon serves /metrics and /health, on loopback; 0 for nowhere.",
+)
+
+
+def endpoint(command: Command) -> Command:
+    """Pass these options' values to make_endpoint."""
+    pem = click.Path(exists=True, dir_okay=False, path_type=Path)
+    transports = click.Choice(["auto", "websocket", "broker"])
+    for option in reversed(
+        [
+            click.option("--zeek", metavar="HOST", default="127.0.0.1", show_default=True, help="Zeek's manager."),
+            click.option("--transport", type=transports, default="auto", show_default=True),
+            click.option("--broker-port", type=_PORT, metavar="PORT", default=27750, help="[default: 27750]"),
+            click.option("--websocket-port", type=_PORT, metavar="PORT", default=27751, help="[default: 27751]"),
+            click.option("--tls-ca", type=pem, help="For mutual TLS: the authority that signed Zeek's certificate."),
+            click.option("--tls-cert", type=pem, help="For mutual TLS: the daemon's certificate."),
+            click.option("--tls-key", type=pem, help="For mutual TLS: the daemon's private key."),
+        ]
+    ):
+        command = option(command)
+    return command
+
+
+def make_endpoint(zeek: str, transport: str, broker_port: int, websocket_port: int, **tls: Path) -> "Endpoint":
+    from zeekml.daemon.endpoint import Endpoint, Tls
+
+    if any(tls.values()) and not all(tls.values()):
+        raise click.UsageError("mutual TLS needs all of --tls-ca, --tls-cert and --tls-key")
+    files = Tls(tls["tls_ca"], tls["tls_cert"], tls["tls_key"]) if all(tls.values()) else None
+    return Endpoint(zeek, transport, broker_port, websocket_port, files)

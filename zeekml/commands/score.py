@@ -6,14 +6,12 @@ import click
 
 from zeekml.commands import options
 
-_FILE = click.Path(dir_okay=False, path_type=Path)
-
 
 @click.command()
 @options.logs
 @options.model
-@click.option("--notices", type=_FILE, help="Write the notices here too, as a Zeek notice.log.")
-@click.option("--scores", type=_FILE, help="Write each flow's scores here, as CSV.")
+@click.option("--notices", type=options.FILE, help="Write the notices here too, as a Zeek notice.log.")
+@click.option("--scores", type=options.FILE, help="Write each flow's scores here, as CSV.")
 @options.local_nets
 @options.device
 def score(

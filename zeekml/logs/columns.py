@@ -12,7 +12,9 @@ ZEEK_TYPES = {
     "tunnel_parents": "set[string]", "ip_proto": "count",
 }  # fmt: skip
 ZEEK_COLUMNS = tuple(ZEEK_TYPES)
-USED = tuple(name for name in ZEEK_COLUMNS if name not in ("missed_bytes", "history", "tunnel_parents", "ip_proto"))
+INTERIM = "zeekml_interim"  # in what the daemon records: T for a report on a connection that is still open
+_UNUSED = ("missed_bytes", "history", "tunnel_parents", "ip_proto")
+USED = (*(name for name in ZEEK_COLUMNS if name not in _UNUSED), INTERIM)
 REQUIRED = ("ts", "id.orig_h", "id.resp_h", "id.resp_p", "proto", "duration", "orig_bytes", "resp_bytes", "conn_state")
 
 # These logs have conn's columns, but report connections that conn.log will report again when they end.

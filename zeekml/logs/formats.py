@@ -6,12 +6,14 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import cast
 
+import numpy as np
 import polars as pl
 from xopen import xopen
 
 from zeekml.errors import ZeekmlError
 from zeekml.logs.damage import Damage, Problem
 from zeekml.logs.delimited import DelimitedParser
+from zeekml.logs.flows import FLOW, Flows
 from zeekml.logs.json_lines import parse_json
 from zeekml.logs.lines import read_lines
 from zeekml.logs.order import Numbered
@@ -27,6 +29,7 @@ _NO_CONN_RECORD = (
     "; it is not a conn log, since no record has conn_state. If records hold Zeek's line as text, "
     "take it out, as with: jq -r .message"
 )
+_JSON_RECORD = r'^\s*\{\s*".*\}\s*$'
 _GIVE_UP_AFTER = 10_000  # damaged lines, when they outnumber the good ones
 
 
@@ -52,6 +55,31 @@ def read_flows(file: io.BufferedReader, name: str, damage: Damage) -> Iterator[N
         raise ZeekmlError(f"{name}: no flows in this file{others}")
 
 
+def parse_lines(header: str, text: str, name: str, first_line: int, damage: Damage) -> Flows:
+    """Read part of a growing log. Nothing here is an error: what cannot be read is counted as skipped."""
+    heading = header.splitlines()
+    lines = pl.DataFrame({"text": [header + text]}).select(
+        pl.col("text").str.split("\n").explode().str.strip_suffix("\r")
+    )
+    numbers = pl.int_range(pl.len()) + first_line - len(heading)
+    lines = lines.select(numbers.alias("line"), "text").filter(pl.col("text") != "")
+    rows = lines.filter(~pl.col("text").str.starts_with("#"))
+    if rows.is_empty():
+        return np.empty(0, FLOW)
+    found = Damage()
+    is_json = not heading and rows["text"].str.contains(_JSON_RECORD).any()
+    try:
+        tables = parse_json([lines], name, found) if is_json else DelimitedParser(name, found).parse([lines])
+        parts = [judge_rows(cells, name, found)[0] for cells in tables]
+        if found.other_records and not parts and not is_json:
+            raise ZeekmlError("not a conn log")
+    except ZeekmlError as error:
+        damage.skipped.add(len(rows), [Problem(name, first_line, str(error).removeprefix(name).lstrip(": "))])
+        return np.empty(0, FLOW)
+    damage.add(found)
+    return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, FLOW), *parts], dtype=FLOW)
+
+
 def _read_cells(file: io.BufferedReader, name: str, damage: Damage) -> Iterator[pl.DataFrame]:
     if file.peek(4).startswith(b"PAR1"):
         yield from parse_parquet(file, name)
@@ -68,7 +96,7 @@ def _read_cells(file: io.BufferedReader, name: str, damage: Damage) -> Iterator[
             raise ZeekmlError(f"{name}: the file is empty")
         if head["text"][0][257:262] == "ustar":
             raise ZeekmlError(f"{name}: this is a tar archive; unpack it, and give the folder")
-        if head["text"].str.contains(r'^\s*\{\s*".*\}\s*$').any():
+        if head["text"].str.contains(_JSON_RECORD).any():
             yield from parse_json(chain([head], chunks), name, damage)
         elif head["text"].str.contains(r'^\s*(\[\s*(\{|$)|\{\s*("|$))')[0]:
             raise ZeekmlError(

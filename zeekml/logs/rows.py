@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from zeekml.errors import ZeekmlError
 from zeekml.logs.addresses import parse_address
+from zeekml.logs.columns import INTERIM
 from zeekml.logs.damage import Damage, Problem, Tally
 from zeekml.logs.flows import FLOW, MAX_UID_BYTES, UNSET, Flows, Proto, State
 from zeekml.logs.times import epoch_seconds, find_mangling, parse_dates, parse_spans
@@ -37,6 +38,8 @@ def judge_rows(cells: pl.DataFrame, name: str, damage: Damage) -> tuple[Flows, N
     flows["service"] = rows.words("service", "service", _service, "a service")
     for field in ("local_orig", "local_resp"):
         flows[field] = rows.words(field, field, lambda text: _BOOLEANS[text.lower()], "T or F")
+    if INTERIM in cells and cells[INTERIM].count():
+        flows["interim"] = rows.words(INTERIM, "interim", lambda text: _BOOLEANS[text.lower()] == 1, "T or F")
     flows["uid"] = rows.uids()
     amounts = {"duration": rows.durations(), **{field: rows.numbers(field, unset=0.0) for field in _COUNTS}}
     for field in _COUNTS:  # 2.305 may be a spreadsheet's 2305

@@ -17,3 +17,4 @@ class Model:
     threshold: float
     seed: int
     training: dict[str, Any]  # a record of what it was trained on and what was chosen; scores do not depend on it
+    version: str = "an unsaved model"  # where it is stored, and the start of its checksum

@@ -1,0 +1,111 @@
+"""Running the daemon and Zeek as users do, on loopback."""
+
+import os
+import shutil
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from http.client import HTTPConnection
+from pathlib import Path
+
+import pytest
+from prometheus_client.parser import text_string_to_metric_families
+
+from tests.support import read_notices
+
+SCRIPTS = Path(__file__).parents[1] / "zeek_scripts"
+needs_zeek = pytest.mark.skipif(not shutil.which("zeek"), reason="zeek is not on PATH")
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        return server.getsockname()[1]
+
+
+def until(condition, seconds=90):
+    """The limit only ends a test that has hung."""
+    deadline = time.monotonic() + seconds
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.05)
+    return result
+
+
+class Sensor:
+    """A folder, a set of ports, and the processes that use them."""
+
+    def __init__(self, folder, model):
+        self.folder, self.model, self.processes = folder, model, []
+        self.broker_port, self.websocket_port, self.metrics_port = free_port(), free_port(), free_port()
+
+    @property
+    def options(self):
+        ports = {"broker": self.broker_port, "websocket": self.websocket_port, "metrics": self.metrics_port}
+        return [f"--model={self.model}", *(f"--{name}-port={port}" for name, port in ports.items())]
+
+    def daemon(self, *arguments):
+        command = [sys.executable, "-m", "zeekml", "run", *self.options, f"--state={self.folder / 'state'}"]
+        return self._start("daemon", [*command, *arguments])
+
+    def zeek(self, *arguments, script="", name="zeek", **environment):
+        ports = f"redef ZeekML::broker_port = {self.broker_port}/tcp; redef ZeekML::websocket_port = {self.websocket_port}/tcp;"
+        (self.folder / f"{name}.zeek").write_text(f"{ports}\nredef Log::flush_interval = 100msec;\n{script}")
+        return self._start(name, ["zeek", "-C", *arguments, SCRIPTS, self.folder / f"{name}.zeek"], **environment)
+
+    def get(self, path):
+        with suppress(OSError):
+            connection = HTTPConnection("127.0.0.1", self.metrics_port, timeout=5)
+            connection.request("GET", path)
+            response = connection.getresponse()
+            return response.status, response.read().decode()
+        return 0, ""
+
+    def is_healthy(self):
+        return self.get("/health") == (200, "ok\n")
+
+    def metric(self, name, **labels):
+        samples = (
+            sample for family in text_string_to_metric_families(self.get("/metrics")[1]) for sample in family.samples
+        )
+        return sum(
+            sample.value for sample in samples if sample.name == name and labels.items() <= sample.labels.items()
+        )
+
+    def scored(self):
+        return self.metric("zeekml_flows_total")
+
+    def notices(self, path="zeek/notice.log"):
+        path = self.folder / path
+        return read_notices(path) if path.exists() and "#types" in path.read_text() else []
+
+    def notes(self, path="zeek/notice.log"):
+        return [notice["note"].removeprefix("ZeekML::") for notice in self.notices(path)]
+
+    def output(self, name):
+        return (self.folder / f"{name}.out").read_text()
+
+    def close(self):
+        for process in self.processes:
+            process.kill()
+            process.wait()
+        for path in self.folder.glob("*.out"):
+            print(f"--- {path.name}\n{path.read_text()[-3000:]}")
+            assert "Traceback" not in path.read_text()
+            assert "error in " not in path.read_text()
+
+    def _start(self, name, command, **environment):
+        (self.folder / name).mkdir(exist_ok=True)
+        with (self.folder / f"{name}.out").open("a") as output:
+            self.processes.append(
+                subprocess.Popen(
+                    command, cwd=self.folder / name, stdout=output, stderr=output, env=os.environ | environment
+                )
+            )
+        return self.processes[-1]
+
+
+def stop(process):
+    process.terminate()
+    assert process.wait(60) == 0

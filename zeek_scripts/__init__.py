@@ -1,0 +1,1 @@
+"""The Zeek package. This file only lets it ship in the wheel."""

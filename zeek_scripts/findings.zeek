@@ -1,0 +1,63 @@
+##! Raising the daemon's findings as notices.
+
+@load ./queue
+
+module ZeekML;
+
+const notes: table[string] of Notice::Type = {
+	["ZeekML::Scan"] = Scan,
+	["ZeekML::Beacon"] = Beacon,
+	["ZeekML::Flood"] = Flood,
+	["ZeekML::Unusual_Transfer"] = Unusual_Transfer,
+	["ZeekML::Flows_Dropped"] = Flows_Dropped,
+	["ZeekML::Daemon_Problem"] = Daemon_Problem,
+	["ZeekML::Recovered"] = Recovered,
+	["ZeekML::Test"] = Test,
+} &default=Other;
+
+# A notice that is raised later than this says when its flow ended.
+const late_after = 1min;
+
+# The fields are note, ts, msg and sub; then, for a flow, uid, src, its port, dst and its port.
+function raise(identifier: string, fields: string_vec)
+	{
+	local ts = double_to_time(to_double(fields[1]));
+	local n = Notice::Info($note=notes[fields[0]], $msg=fields[2],
+	    $identifier=identifier, $suppress_for=suppress_for);
+
+	if ( fields[3] != "-" )
+		n$sub = fields[3];
+
+	if ( |fields| == 9 )
+		{
+		n$uid = fields[4];
+		n$id = conn_id($orig_h=to_addr(fields[5]), $orig_p=to_port(fields[6]),
+		    $resp_h=to_addr(fields[7]), $resp_p=to_port(fields[8]));
+
+		# Live, an old ts would shorten the suppression.
+		if ( waits_for_daemon() )
+			n$ts = ts;
+		else if ( n?$sub && network_time() - ts > late_after )
+			n$sub += strftime("; seen at %Y-%m-%d %H:%M:%S %Z", ts);
+		}
+
+	NOTICE(n);
+	}
+
+event message(words: string_vec, body: string) &priority=10
+	{
+	if ( words[0] == "finding" )
+		{
+		local fields = split_string(body, /\t/);
+
+		if ( |fields| >= 4 )
+			raise(words[1], fields);
+
+		send(fmt("raised %s", words[1]));
+		}
+	else if ( words[0] == "test" )
+		{
+		send(fmt("tested %s %s %s", words[1], protocol, current_time() - last_hello <
+		    takeover_after ? "daemon" : "alone"));
+		}
+	}

@@ -1,0 +1,145 @@
+##! The rows that conn.log keeps, and reports on connections that are still open.
+
+@load ./batches
+
+module ZeekML;
+
+redef record Conn::Info += {
+	## Set while the row has passed the global policy and is not yet taken.
+	zeekml_due: bool &default=F;
+	## Set in the copy that reports on an open connection.
+	zeekml_interim: bool &default=F;
+};
+
+# The filters that write conn.log, and the policy of each that has its own.
+global followed: table[string] of Log::Filter;
+global own_policies: table[string] of Log::PolicyHook;
+
+global started = double_to_time(0);
+global grace_ends = double_to_time(0);
+
+# Without a handshake to miss, a flow that was under way shows only by appearing at once.
+const resumed_within = 5secs;
+
+function is_mid_stream(rec: Conn::Info): bool
+	{
+	if ( rec$proto == tcp )
+		return ! rec?$history || /[Ssh]/ !in rec$history;
+
+	return rec$ts < started + resumed_within && rec?$duration
+	    && rec$duration > resumed_within;
+	}
+
+function take(rec: Conn::Info)
+	{
+	rec$zeekml_due = F;
+
+	# At exit Zeek cuts every open connection short.
+	if ( zeek_is_terminating() || ( rec$ts < grace_ends && is_mid_stream(rec) ) )
+		return;
+
+	local id = rec$id;
+
+	# The columns are those of zeekml/daemon/protocol.py.
+	pending += fmt("%.6f\t%s\t%s\t%d\t%s\t%d\t%s\t%s\t%.6f\t%d\t%d\t%s\t%s\t%s\t%d\t%d\t%d\t%d\t%s",
+	    rec$ts, rec$uid, id$orig_h, id$orig_p, id$resp_h, id$resp_p, rec$proto,
+	    rec?$service ? rec$service : "-", rec?$duration ? rec$duration : 0secs,
+	    rec?$orig_bytes ? rec$orig_bytes : 0, rec?$resp_bytes ? rec$resp_bytes : 0,
+	    rec?$conn_state ? rec$conn_state : "OTH",
+	    rec?$local_orig ? ( rec$local_orig ? "T" : "F" ) : "-",
+	    rec?$local_resp ? ( rec$local_resp ? "T" : "F" ) : "-",
+	    rec?$orig_pkts ? rec$orig_pkts : 0, rec?$orig_ip_bytes ? rec$orig_ip_bytes : 0,
+	    rec?$resp_pkts ? rec$resp_pkts : 0, rec?$resp_ip_bytes ? rec$resp_ip_bytes : 0,
+	    rec$zeekml_interim);
+
+	if ( |pending| >= batch_size )
+		flush();
+	else if ( |pending| == 1 && ! waits_for_daemon() )
+		schedule flush_interval { flush_due() };
+	}
+
+# A hook's last handler runs only if no other has vetoed the row.
+hook Log::log_stream_policy(rec: any, id: Log::ID) &priority=-1000
+	{
+	if ( id == Conn::LOG )
+		( rec as Conn::Info )$zeekml_due = T;
+	}
+
+hook Conn::log_policy(rec: Conn::Info, id: Log::ID, filter: Log::Filter)
+    &priority=-1000
+	{
+	if ( rec$zeekml_due && filter$name in followed )
+		take(rec);
+	}
+
+# A filter's own policy replaces the stream's, so it is wrapped.
+hook after_own_policy(rec: Conn::Info, id: Log::ID, filter: Log::Filter)
+	{
+	if ( ! hook own_policies[filter$name](rec, id, filter) )
+		break;
+
+	if ( rec$zeekml_due )
+		take(rec);
+	}
+
+event zeek_init() &priority=-1000
+	{
+	local names = Log::get_filter_names(Conn::LOG);
+
+	if ( "default" in names )
+		names = set("default");
+
+	for ( name in names )
+		{
+		local filter = Log::get_filter(Conn::LOG, name);
+		followed[name] = filter;
+
+		if ( filter?$policy )
+			{
+			own_policies[name] = filter$policy;
+			filter$policy = after_own_policy;
+			Log::add_filter(Conn::LOG, filter);
+			}
+		}
+	}
+
+event network_time_init()
+	{
+	started = network_time();
+
+	if ( ! reading_traces() )
+		grace_ends = started + restart_grace;
+	}
+
+# A threshold needs no timer, so connections that end soon cost no memory. Scripts
+# that set their own come later and replace it; theirs then start the reports.
+event new_connection(c: connection) &priority=50
+	{
+	if ( interim_interval > 0secs )
+		set_current_conn_duration_threshold(c$id, interim_interval);
+	}
+
+event conn_duration_threshold_crossed(c: connection, threshold: interval,
+    is_orig: bool) &priority=-5
+	{
+	if ( interim_interval == 0secs || ! c?$conn || Conn::LOG !in Log::active_streams )
+		return;
+
+	ConnThreshold::set_duration_threshold(c, c$duration + interim_interval);
+
+	local open = c$conn;
+	c$conn = copy(open);
+	Conn::set_conn(c, T);
+	local rec = c$conn;
+	c$conn = open;
+	rec$zeekml_interim = T;
+
+	if ( ! hook Log::log_stream_policy(rec, Conn::LOG) )
+		return;
+
+	for ( _, filter in followed )
+		if ( filter?$policy )
+			hook filter$policy(rec, Conn::LOG, filter);
+		else
+			hook Conn::log_policy(rec, Conn::LOG, filter);
+	}

@@ -1,0 +1,52 @@
+"""Where Zeek listens, and what a transport to it must do."""
+
+from dataclasses import dataclass
+from ipaddress import ip_address
+from pathlib import Path
+from typing import Protocol
+
+from zeekml.daemon.protocol import Message
+from zeekml.errors import ZeekmlError
+
+CONNECT_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Tls:
+    ca: Path
+    cert: Path
+    key: Path
+
+
+@dataclass(frozen=True)
+class Endpoint:
+    host: str
+    transport: str  # auto, broker or websocket
+    broker_port: int
+    websocket_port: int
+    tls: Tls | None = None
+
+    def __post_init__(self) -> None:
+        if not self.tls and not _is_loopback(self.host):
+            raise ZeekmlError(
+                f"{self.host} is not loopback, so it needs mutual TLS: give --tls-ca, --tls-cert and --tls-key"
+            )
+
+
+class Transport(Protocol):
+    """One connection. Opening it, and both of its verbs, raise ConnectionError when Zeek is not there."""
+
+    name: str
+
+    def send(self, message: Message) -> None: ...
+
+    def receive(self, timeout: float) -> list[Message]: ...
+
+    def close(self) -> None: ...
+
+
+def _is_loopback(host: str) -> bool:
+    try:
+        return ip_address(host).is_loopback
+    except ValueError:
+        return host == "localhost"

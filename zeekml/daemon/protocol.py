@@ -1,0 +1,42 @@
+"""What the daemon and the Zeek scripts say to each other. docs/architecture.md lists the messages."""
+
+from typing import NamedTuple
+
+from zeekml.alerts.notice import Notice
+from zeekml.logs.columns import INTERIM
+from zeekml.logs.zeek_tsv import escape
+
+VERSION = "1"
+DAEMON_TOPIC, DAEMON_EVENT = "zeekml/to-daemon/", "ZeekML::to_daemon"
+ZEEK_TOPIC, ZEEK_EVENT = "zeekml/to-zeek/", "ZeekML::to_zeek"
+
+# In the order of zeek_scripts/rows.zeek.
+_COLUMNS = (
+    "ts uid id.orig_h id.orig_p id.resp_h id.resp_p proto service duration orig_bytes resp_bytes conn_state "
+    f"local_orig local_resp orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes {INTERIM}"
+)
+HEADER = "#separator \\x09\n#path\tconn\n#fields\t" + _COLUMNS.replace(" ", "\t") + "\n"
+
+
+class Message(NamedTuple):
+    head: str  # words, of which the first is the kind
+    body: str = ""
+
+
+def finding(notice: Notice) -> Message:
+    fields = [notice.note, f"{notice.ts:.6f}", _text(notice.msg.encode()), _text(notice.sub.encode())]
+    if notice.src:
+        proto = notice.proto.removesuffix("_transport")
+        fields += [
+            _text(notice.uid),
+            notice.src,
+            f"{notice.src_port}/{proto}",
+            notice.dst,
+            f"{notice.dst_port}/{proto}",
+        ]
+    return Message(f"finding {notice.identifier}", "\t".join(fields))
+
+
+def _text(value: bytes) -> str:
+    # ASCII only, since Zeek 7.0 rejects JSON's escapes for the rest.
+    return escape(value).encode("ascii", "backslashreplace").decode() if value else "-"

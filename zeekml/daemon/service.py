@@ -1,0 +1,193 @@
+"""The daemon's loop."""
+
+import logging
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from zeekml.alerts.notice import Notice, status_notice
+from zeekml.alerts.notice_log import notice_header, notice_row
+from zeekml.daemon.appender import Appender
+from zeekml.daemon.endpoint import Endpoint
+from zeekml.daemon.follow import Follower
+from zeekml.daemon.link import ZeekLink
+from zeekml.daemon.metrics import Metrics, serve_metrics
+from zeekml.daemon.outbox import Outbox
+from zeekml.daemon.protocol import HEADER, finding
+from zeekml.daemon.source import Delivery, Source
+from zeekml.daemon.state import own_folder, read_record, restore_tables, save_state
+from zeekml.daemon.watch import Watch
+from zeekml.errors import ZeekmlError
+from zeekml.logs.damage import Damage
+from zeekml.logs.flows import FLOW
+from zeekml.logs.formats import parse_lines
+from zeekml.pipeline import Pipeline
+from zeekml.store import load_model
+from zeekml.units import HOUR, MINUTE, counted
+
+SAVE_SECONDS = 5 * MINUTE
+_IDLE_SECONDS = 0.2
+_STALLED_SECONDS = MINUTE
+_DAMAGE_NOTICE_SECONDS = 6 * HOUR
+_log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Settings:
+    model: Path
+    state: Path
+    device: torch.device
+    origin: Endpoint | Path  # a Zeek, or a log to follow
+    shadow: bool
+    notices: Path | None
+    record: Path | None
+    metrics_port: int
+
+
+def run_daemon(settings: Settings, stop: threading.Event) -> None:
+    with own_folder(settings.state), ExitStack() as stack:
+        daemon = _Daemon(settings, stack)
+        while not stop.is_set():
+            daemon.step()
+        daemon.stop()
+
+
+class _Daemon:
+    def __init__(self, settings: Settings, stack: ExitStack) -> None:
+        self._settings, self._metrics = settings, Metrics()
+        self._problems: dict[str, str] = {}
+        self._model_watch = stack.enter_context(closing(Watch(settings.model)))
+        model = load_model(settings.model, settings.device)
+        self._context_path = settings.state / "context.safetensors"
+        self._alerts_path = settings.state / "alerts.safetensors"
+        context, alerts = read_record(self._context_path), read_record(self._alerts_path)
+        self._live = Pipeline(model, (alerts or context).get("seed"))
+        restore_tables(self._context_path, self._live.context_tables())
+        restore_tables(self._alerts_path, self._live.alert_tables())
+        Pipeline(model).process(np.zeros(1, FLOW))  # compiles now, not while flows wait
+        self._capture: tuple[str, Pipeline] | None = None
+        self._position, self._outbox = context.get("position", {}), Outbox(alerts.get("outbox", []))
+        self._saved_outbox, self._alerts_changed = self._outbox.to_save(), False
+        self._saved = self._stepped = time.monotonic()
+        self._damage_reported = -_DAMAGE_NOTICE_SECONDS
+
+        self._to_zeek = isinstance(settings.origin, Endpoint) and not settings.shadow
+        notices = settings.notices or (None if self._to_zeek else settings.state / "notice.log")
+        self._notice_file = notices and Appender(notices, notice_header())
+        self._record_file = settings.record and Appender(settings.record, HEADER)
+        self._source: Source | None = None
+        self._metrics.model_age.set_function(lambda: time.time() - self._live.model.training["last"])
+        if settings.metrics_port:
+            stack.enter_context(serve_metrics(settings.metrics_port, self._metrics, self._faults))
+        goals = ["Zeek"] * self._to_zeek + [str(notices)] * bool(notices)
+        _log.info("Scoring with %s on %s; notices go to %s", model.version, settings.device, " and ".join(goals))
+        self._source = (
+            ZeekLink(settings.origin, self._position, self._outbox, self._metrics)
+            if isinstance(settings.origin, Endpoint)
+            else Follower(settings.origin, self._position)
+        )
+        stack.callback(self._source.close)
+
+    def step(self) -> None:
+        assert self._source
+        self._stepped = time.monotonic()
+        if self._model_watch.has_changed():
+            self._reload_model()
+        if delivery := self._source.receive(_IDLE_SECONDS):
+            self._score(delivery)
+            self._source.finish(delivery)
+        else:
+            self._metrics.lag.set(0)
+        self._announce(self._source.take_notices())
+        self._save(everything=time.monotonic() - self._saved >= SAVE_SECONDS)
+
+    def stop(self) -> None:
+        assert self._source
+        self._source.close()
+        self._save(everything=True)
+        _log.info("Stopped")
+
+    def _faults(self) -> list[str]:
+        stalled = "scoring has stalled" if time.monotonic() - self._stepped > _STALLED_SECONDS else None
+        faults = (self._source.fault if self._source else "starting", stalled, *self._problems.copy().values())
+        return [fault for fault in faults if fault]
+
+    def _score(self, delivery: Delivery) -> None:
+        damage = Damage()
+        flows = parse_lines(delivery.header, delivery.text, delivery.name, delivery.first_line, damage)
+        if self._record_file:
+            with self._attempt(f"write {self._record_file.path}"):
+                self._record_file.write(delivery.text)
+        if len(flows):
+            notices = self._pipeline(delivery.capture).process(flows).notices
+            self._alerts_changed |= bool(notices) and not delivery.capture
+            self._announce(notices, delivery.capture)
+        if not delivery.capture:
+            self._position = delivery.position
+        self._metrics.flows.inc(len(flows))
+        self._metrics.dropped.labels("unreadable").inc(damage.skipped.count)
+        self._metrics.lag.set(max(time.time() - delivery.made, 0))
+        if damage.skipped.count and time.monotonic() - self._damage_reported >= _DAMAGE_NOTICE_SECONDS:
+            self._damage_reported = time.monotonic()
+            message = f"zeekml could not read {counted(damage.skipped.count, 'row')}: {damage.skipped.examples[0]}"
+            self._announce([status_notice("Flows_Dropped", message)], delivery.capture)
+
+    def _pipeline(self, capture: str) -> Pipeline:
+        """A capture is judged by itself, and leaves what is known of the live network alone."""
+        if not capture:
+            self._capture = None
+            return self._live
+        if not self._capture or self._capture[0] != capture:
+            self._capture = (capture, Pipeline(self._live.model))
+        self._capture[1].model = self._live.model
+        return self._capture[1]
+
+    def _announce(self, notices: list[Notice], capture: str = "") -> None:
+        for notice in notices:
+            _log.info("%s: %s", notice.note, notice.msg)
+            self._metrics.notices.labels(notice.note).inc()
+            if self._to_zeek:
+                self._outbox.add(finding(notice), capture)
+        if self._notice_file:
+            with self._attempt(f"write {self._notice_file.path}"):
+                self._notice_file.write("".join(map(notice_row, notices)))
+
+    def _reload_model(self) -> None:
+        with self._attempt("load the new model, and goes on with the old one"):
+            model = load_model(self._settings.model, self._settings.device)
+            if model.version != self._live.model.version:
+                _log.info("Now scoring with %s", model.version)
+            self._live.model = model
+
+    def _save(self, everything: bool) -> None:
+        """Episodes are saved with each notice, so that even a crash does not repeat it."""
+        outbox = self._outbox.to_save()
+        if not (everything or self._alerts_changed or outbox != self._saved_outbox):
+            return
+        self._saved_outbox, self._alerts_changed = outbox, False
+        self._saved = time.monotonic() if everything else self._saved
+        seed = self._live.seed
+        with self._attempt(f"save its episodes in {self._settings.state}"):
+            save_state(self._alerts_path, self._live.alert_tables(), {"seed": seed, "outbox": outbox})
+        if everything:
+            with self._attempt(f"save its context in {self._settings.state}"):
+                save_state(self._context_path, self._live.context_tables(), {"seed": seed, "position": self._position})
+
+    @contextmanager
+    def _attempt(self, task: str) -> Iterator[None]:
+        """Scoring goes on whatever becomes of the task. Its failure is one notice, and so is its recovery."""
+        try:
+            yield
+        except (OSError, ZeekmlError) as error:
+            if task not in self._problems:
+                self._problems[task] = f"The zeekml daemon cannot {task}: {getattr(error, 'strerror', None) or error}"
+                self._announce([status_notice("Daemon_Problem", self._problems[task])])
+        else:
+            if self._problems.pop(task, None):
+                self._announce([status_notice("Recovered", f"The zeekml daemon can again {task.split(', and')[0]}.")])

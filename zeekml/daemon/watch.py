@@ -1,0 +1,50 @@
+"""Noticing that files have changed."""
+
+import time
+from pathlib import Path
+
+from watchdog import events
+from watchdog.observers import Observer
+
+_SETTLE_SECONDS = 1.0  # so that a copy in progress is not taken for a damaged file
+# Not openings, which reading the files would itself cause.
+_CHANGES: list[type[events.FileSystemEvent]] = [
+    events.FileCreatedEvent,
+    events.FileModifiedEvent,
+    events.FileMovedEvent,
+    events.FileDeletedEvent,
+    events.DirCreatedEvent,
+    events.DirMovedEvent,
+]
+
+
+class Watch(events.FileSystemEventHandler):
+    """Watches a file or a folder, which need not exist and may be replaced whole. Its parent must exist."""
+
+    def __init__(self, path: Path) -> None:
+        self._path, self._changed = path.absolute(), 0.0
+        self._start()
+
+    def on_any_event(self, event: events.FileSystemEvent) -> None:
+        if any(Path(str(path)).is_relative_to(self._path) for path in (event.src_path, event.dest_path)):
+            self._changed = time.monotonic()
+
+    def has_changed(self) -> bool:
+        """True once for each change, when it has settled."""
+        if not self._changed or time.monotonic() - self._changed < _SETTLE_SECONDS:
+            return False
+        self._changed = 0.0
+        self.close()
+        self._start()  # the folder may be another one now
+        return True
+
+    def close(self) -> None:
+        self._observer.stop()
+        self._observer.join()
+
+    def _start(self) -> None:
+        self._observer = Observer()
+        for folder, recursive in ((self._path.parent, False), (self._path, True)):
+            if folder.is_dir():
+                self._observer.schedule(self, str(folder), recursive=recursive, event_filter=_CHANGES)
+        self._observer.start()
