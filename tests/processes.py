@@ -50,7 +50,8 @@ class Sensor:
         return self._start("daemon", [*command, *arguments])
 
     def zeek(self, *arguments, script="", name="zeek", **environment):
-        ports = f"redef ZeekML::broker_port = {self.broker_port}/tcp; redef ZeekML::websocket_port = {self.websocket_port}/tcp;"
+        ports = f"redef ZeekML::broker_port = {self.broker_port}/tcp;\n"
+        ports += f"redef ZeekML::websocket_port = {self.websocket_port}/tcp;"
         (self.folder / f"{name}.zeek").write_text(f"{ports}\nredef Log::flush_interval = 100msec;\n{script}")
         return self._start(name, ["zeek", "-C", *arguments, SCRIPTS, self.folder / f"{name}.zeek"], **environment)
 

@@ -10,25 +10,46 @@ from zeekml.commands import options
 @click.command()
 @options.logs
 @options.model
+@click.option(
+    "--exclude",
+    multiple=True,
+    metavar="HOST|START..END",
+    help="Learn nothing from this host, network or period; HOST@START..END joins them.",
+)
+@options.notices_per_day
 @options.local_nets
 @options.device
 @options.seed
 def train(
-    logs: tuple[str, ...], since: float, until: float, folder: Path, local_nets: tuple[str, ...], device: str, seed: int
+    logs: tuple[str, ...],
+    since: float,
+    until: float,
+    folder: Path,
+    exclude: tuple[str, ...],
+    notices_per_day: float | None,
+    local_nets: tuple[str, ...],
+    device: str,
+    seed: int,
 ) -> None:
     """Learn a network's normal traffic from conn logs.
 
     LOG is a file, a folder such as Zeek's archive, a glob, or - for standard input. It needs no labels. Earlier
     versions of the model stay in its folder.
     """
+    from zeekml.logs.exclusions import parse_exclusions
     from zeekml.logs.locality import parse_local_nets
     from zeekml.logs.reader import open_log
 
     from .run import train_into
 
     locality = parse_local_nets(local_nets)
+    try:
+        exclusions = parse_exclusions(exclude)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--exclude") from None
     with open_log(logs, since, until, reread=True) as log:
-        train_into(folder, log, locality, device, seed)
+        log.exclusions = exclusions
+        train_into(folder, log, locality, device, seed, notices_per_day)
 
 
 @click.command()

@@ -4,10 +4,12 @@ from pathlib import Path
 
 import click
 
+from zeekml.alerts.casebook import Casebook
 from zeekml.commands.scoring import score_log
 from zeekml.errors import ZeekmlError
 from zeekml.logs.locality import Locality
 from zeekml.logs.reader import open_log
+from zeekml.pipeline import Pipeline
 from zeekml.simulator.attacks import lay_attacks
 from zeekml.simulator.conn_log import write_conn_log
 from zeekml.simulator.office import Office
@@ -34,4 +36,4 @@ def run_demo(folder: Path, device: str, seed: int) -> None:
     click.echo("\n".join(f"  {attack.story}" for attack in attacks))
     click.secho("\nScoring Tuesday.\n", bold=True)
     with open_log([str(tuesday)]) as log:
-        score_log(log, model, folder / "notice.log", None)
+        score_log(log, Pipeline(model), Casebook(folder), folder / "notice.log", None)

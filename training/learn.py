@@ -1,4 +1,4 @@
-"""Training, from a log to a model. The log is read four times, and never held in memory."""
+"""Training, from a log to a model. The log is read four or five times, and never held in memory."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
@@ -6,6 +6,7 @@ from dataclasses import asdict, dataclass, replace
 import numpy as np
 import torch
 
+from zeekml.alerts.notice import Notice
 from zeekml.errors import ZeekmlError
 from zeekml.features.catalog import EXCESS_FEATURES, FEATURES
 from zeekml.features.context import new_context
@@ -15,16 +16,20 @@ from zeekml.features.windows import WINDOW
 from zeekml.logs.flows import Flows
 from zeekml.logs.locality import Locality
 from zeekml.logs.survey import Survey
+from zeekml.models.budget import THRESHOLDS, Budget, default_notices_per_day
 from zeekml.models.cnn_bilstm_ae import CnnBiLstmConfig
+from zeekml.models.habits import Habits
 from zeekml.models.model import Model
 from zeekml.models.sovae import SovaeConfig
+from zeekml.units import DAY
 
 from .calibration import calibrate, fit_scaler
 from .fitting import Advance, fit_sequence, fit_sovae
+from .habits import HabitTable
 from .parts import PARTS, in_parts
 from .peaks import PeakTable
 from .replay import Replay, replay
-from .sampling import Sampler
+from .sampling import Sampler, excess_over_floors
 from .selection import Selection, prune_correlated, select_by_communities
 
 Stages = Callable[[str], Advance]  # starts a named stage of the work
@@ -37,10 +42,17 @@ class Learned:
     model: Model
     selection: Selection
     pruned: dict[str, str]
-    replay: Replay
+    suspects: list[Notice]
 
 
-def learn(log: Iterable[Flows], survey: Survey, seed: int, device: torch.device, stage: Stages) -> Learned:
+def learn(
+    log: Iterable[Flows],
+    survey: Survey,
+    seed: int,
+    device: torch.device,
+    stage: Stages,
+    notices_per_day: float | None = None,
+) -> Learned:
     if survey.shortfall:
         raise ZeekmlError(survey.shortfall)
 
@@ -49,13 +61,13 @@ def learn(log: Iterable[Flows], survey: Survey, seed: int, device: torch.device,
 
     knowledge, without_part = _gather_knowledge(parts("Learning hosts and services"), survey.locality, seed)
 
-    def judged(title: str) -> Iterator[tuple[Flows, Knowledge]]:
+    def judged(title: str) -> Iterator[tuple[Flows, Knowledge, int]]:
         """Each part is judged by what the others know, so that training too meets things for the first time."""
-        return ((flows, without_part[part]) for flows, part in parts(title))
+        return ((flows, without_part[part], part) for flows, part in parts(title))
 
-    sampler = _sample(judged("Measuring flows"), survey.locality, Sampler(seed, quarter=0), seed)
+    sampler, habits = _sample(judged("Measuring flows"), survey.locality, Sampler(seed, quarter=0), seed)
     if len(sampler.windows.fit.values) < _MIN_WINDOWS:  # nearly all the traffic may be one pair's, and held out
-        sampler = _sample(judged("Measuring flows"), survey.locality, Sampler(seed, quarter=1), seed)
+        sampler, _ = _sample(judged("Measuring flows"), survey.locality, Sampler(seed, quarter=1), seed)
     flows, windows = sampler.flows, sampler.windows
     if len(windows.fit.values) < _MIN_WINDOWS:
         raise ZeekmlError(
@@ -83,8 +95,12 @@ def learn(log: Iterable[Flows], survey: Survey, seed: int, device: torch.device,
     sequence = calibrate(autoencoder, features, scaler, windows.held_out, sampler.is_held_out)
     del sampler, flows, windows
 
-    model = Model(sovae, sequence, knowledge, survey.locality, 1.0, seed, {})
-    dry_run = replay(model, judged("Replaying the log"), survey.seconds, survey.local_hosts)
+    hosts, days = survey.local_hosts, max(survey.seconds, 1) / DAY
+    budget = Budget(notices_per_day or default_notices_per_day(hosts), hosts, days, (0,) * len(THRESHOLDS))
+    model = Model(sovae, sequence, knowledge, survey.locality, habits, budget, seed, {})
+    dry_run = replay(model, judged("Replaying the log"))
+    if dry_run.suspects:
+        knowledge = _gather_without_suspects(judged("Leaving out what is suspicious"), model, dry_run)
     training = {
         "flows": survey.flows,
         "first": survey.first,
@@ -92,9 +108,10 @@ def learn(log: Iterable[Flows], survey: Survey, seed: int, device: torch.device,
         "local_hosts": survey.local_hosts,
         "selection": asdict(selection),
         "pruned": pruned,
-        "notices_per_day": [dry_run.daily_low, dry_run.daily_high],
+        "left_out": [notice.msg for notice in dry_run.suspects],
     }
-    return Learned(replace(model, threshold=dry_run.threshold, training=training), selection, pruned, dry_run)
+    model = replace(model, knowledge=knowledge, budget=replace(budget, counts=dry_run.counts), training=training)
+    return Learned(model, selection, pruned, dry_run.suspects)
 
 
 def _gather_knowledge(
@@ -108,8 +125,23 @@ def _gather_knowledge(
     return PeakTable.knowledge(tables), others
 
 
-def _sample(batches: Iterable[tuple[Flows, Knowledge]], locality: Locality, sampler: Sampler, seed: int) -> Sampler:
-    context = new_context(seed)
-    for flows, knowledge in batches:
-        sampler.add(measure(flows, locality, knowledge, context))
-    return sampler
+def _sample(
+    batches: Iterable[tuple[Flows, Knowledge, int]], locality: Locality, sampler: Sampler, seed: int
+) -> tuple[Sampler, Habits]:
+    context, habits = new_context(seed), HabitTable()
+    for flows, knowledge, part in batches:
+        excess = excess_over_floors(batch := measure(flows, locality, knowledge, context))
+        sampler.add(batch, excess)
+        habits.add(batch, excess, part)
+    return sampler, habits.habits()
+
+
+def _gather_without_suspects(
+    batches: Iterable[tuple[Flows, Knowledge, int]], model: Model, dry_run: Replay
+) -> Knowledge:
+    table, context = PeakTable(), new_context(model.seed)
+    as_judged, nothing = new_context(model.seed), no_knowledge()
+    for flows, knowledge, part in batches:
+        innocent = ~dry_run.is_suspect(measure(flows, model.locality, knowledge, as_judged), part)
+        table.add(measure(flows.take(np.flatnonzero(innocent)), model.locality, nothing, context))
+    return PeakTable.knowledge([table])

@@ -1,35 +1,48 @@
 """A training run as the user sees it: progress, then what was learned."""
 
+import math
 import textwrap
 from collections.abc import Iterable
 from pathlib import Path
 
 import click
 
+from zeekml.alerts.notice import Notice
 from zeekml.commands.terminal import describe_notice, describe_survey, progress_bars, warn
 from zeekml.logs.locality import Locality
 from zeekml.logs.reader import ConnLog
-from zeekml.logs.survey import Survey, survey_log
+from zeekml.logs.survey import survey_log
+from zeekml.models.budget import Budget
 from zeekml.models.device import prepare_device
 from zeekml.models.model import Model
-from zeekml.store import check_folder, save_model
+from zeekml.store import check_folder, load_model, save_model
 from zeekml.units import DAY, counted, format_duration
 
 from .learn import Learned, learn
+from .replay import expected_range
+
+_SHOWN = 10
 
 
-def train_into(folder: Path, log: ConnLog, locality: Locality, device_name: str, seed: int) -> Model:
+def train_into(
+    folder: Path, log: ConnLog, locality: Locality, device_name: str, seed: int, notices_per_day: float | None = None
+) -> Model:
     device = prepare_device(device_name)
     check_folder(folder)
     with progress_bars() as bars:
         survey = survey_log(bars.reading("Reading", log), locality)
-    warn(log.damage.describe())
+    warn(
+        [
+            *log.damage.describe(),
+            *(f"--exclude {text}: {counted(count, 'flow')} left out" for text, count in log.excluded.items()),
+        ]
+    )
     with progress_bars() as bars:
-        learned = learn(log, survey, seed, device, bars.stage)
+        learned = learn(log, survey, seed, device, bars.stage, notices_per_day)
     version = save_model(learned.model, folder)
     lines = [*describe_survey(survey), *_describe_features(learned), f"Model:     {folder} (version {version})", ""]
-    click.echo("\n".join(lines + _describe_replay(learned, survey)))
-    return learned.model
+    click.echo("\n".join([*lines, *_describe_suspects(learned.suspects), _describe_budget(learned.model.budget)]))
+    return load_model(folder, device)
 
 
 def _describe_features(learned: Learned) -> list[str]:
@@ -47,24 +60,25 @@ def _describe_features(learned: Learned) -> list[str]:
     ]
 
 
-def _describe_replay(learned: Learned, survey: Survey) -> list[str]:
-    replay = learned.replay
-    lines = [f"A replay of this log raised {counted(replay.notices, 'notice')}."]
-    if replay.examples:
-        which = (
-            "It is"
-            if replay.notices == 1
-            else "They are"
-            if replay.notices == len(replay.examples)
-            else "The first few are"
-        )
-        lines[0] += f" {which} worth a look, since all in this log now counts as usual"
-        lines[0] += ' ("before" means in the rest of it):'
-        lines += map(describe_notice, replay.examples)
-    if replay.threshold > 1:
-        lines.append(f"The threshold was raised by {replay.threshold - 1:.0%}, to keep their number bearable.")
-    expect = f"Expect {replay.daily_low:,.0f} to {max(replay.daily_high, 1):,.0f} notices a day"
+def _describe_suspects(suspects: list[Notice]) -> list[str]:
+    if not suspects:
+        return ["Nothing in this log stood out from the rest of it."]
+    more = f"and {len(suspects) - _SHOWN:,} more, which the model's model.json lists" * (len(suspects) > _SHOWN)
+    return [
+        f"Left out {counted(len(suspects), 'suspicious episode')}, which would raise a notice if seen again "
+        '("before" means in the rest of this log):',
+        *map(describe_notice, suspects[:_SHOWN]),
+        more,
+    ]
+
+
+def _describe_budget(budget: Budget) -> str:
+    low, high = expected_range(budget)
+    text = (
+        f"A budget of {budget.notices_per_day:g} a day sets the threshold at {budget.threshold:g}. "
+        f"Expect {math.floor(low):,} to {math.ceil(high):,} notices a day"
+    )
     # The first and last minutes of a day's log are often empty.
-    if survey.seconds < 0.95 * DAY:
-        expect += f" (extrapolated from {format_duration(survey.seconds)}; a day or more of logs gives a better model)"
-    return [*lines, f"{expect}."]
+    if budget.days < 0.95:
+        text += f" (extrapolated from {format_duration(budget.days * DAY)}; a day or more of logs gives a better model)"
+    return f"{text}."

@@ -14,7 +14,12 @@ from zeekml.models.ensemble import by_behaviour
 
 _FLOWS, _WINDOWS = 24_000, 6_000
 _HELD_OUT_ONE_IN = 4
-_FLOORS = np.array([kind.floor for kind in BEHAVIOURS])
+_FLOORS = np.array([kind.floor for kind in BEHAVIOURS], np.float32)
+
+
+def excess_over_floors(batch: Measured) -> NDArray[np.float32]:
+    """Return roughly the evidence that fitted models will find, for each flow and behaviour."""
+    return by_behaviour(np.log1p(batch.columns(EXCESS_FEATURES)), EXCESS_FEATURES, batch.keys["direction"]) / _FLOORS
 
 
 class Reservoir:
@@ -62,11 +67,10 @@ class Sampler:
         held_out: NDArray[np.bool_] = (pairs + self._salt) % _HELD_OUT_ONE_IN == 0
         return held_out
 
-    def add(self, batch: Measured) -> None:
+    def add(self, batch: Measured, excess: NDArray[np.float32]) -> None:
         held_out = self.is_held_out(batch.keys["pair"])
         # Nobody's history is clean, and a model that is fitted to an attack would rebuild the next one well.
-        excess = by_behaviour(np.log1p(batch.columns(EXCESS_FEATURES)), EXCESS_FEATURES, batch.keys["direction"])
-        fit = batch.take(np.flatnonzero(~held_out & (excess < _FLOORS / 2).all(1)))
+        fit = batch.take(np.flatnonzero(~held_out & (excess < 0.5).all(1)))
         for reservoir, rows in ((self.flows.fit, fit), (self.flows.held_out, batch.take(np.flatnonzero(held_out)))):
             reservoir.add(rows.columns(FEATURES), rows.keys["pair"], rows.keys)
         _add_windows(self.windows.fit, self._fit_windows.add(fit))

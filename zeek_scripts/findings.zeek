@@ -9,6 +9,7 @@ const notes: table[string] of Notice::Type = {
 	["ZeekML::Beacon"] = Beacon,
 	["ZeekML::Flood"] = Flood,
 	["ZeekML::Unusual_Transfer"] = Unusual_Transfer,
+	["ZeekML::Summary"] = Summary,
 	["ZeekML::Flows_Dropped"] = Flows_Dropped,
 	["ZeekML::Daemon_Problem"] = Daemon_Problem,
 	["ZeekML::Recovered"] = Recovered,

@@ -20,6 +20,8 @@ export {
 		Flood,
 		## A local host sends far more, or for far longer, than usual.
 		Unusual_Transfer,
+		## Stands for a crowd of notices of one type.
+		Summary,
 		## A finding of no other type.
 		Other,
 		## The daemon has not been heard from for :zeek:id:`ZeekML::daemon_timeout`.

@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from zeekml.alerts.episodes import Episodes
+from zeekml.alerts.allowlist import Rule
 from zeekml.alerts.evidence import Evidence, gather_evidence
 from zeekml.alerts.notice import Notice
+from zeekml.alerts.triage import Triage
 from zeekml.features.context import new_context
 from zeekml.features.extract import Measured, measure
 from zeekml.features.tables import Table
@@ -17,30 +18,44 @@ from zeekml.models.model import Model
 
 
 @dataclass(frozen=True)
-class Result:
-    notices: list[Notice]
+class Judged:
     scores: dict[str, NDArray[np.float32]]  # a value for each flow
     batch: Measured
     evidence: Evidence
 
 
-class Pipeline:
-    """`model` may be replaced between batches: what hosts have been doing does not depend on it."""
+@dataclass(frozen=True)
+class Result(Judged):
+    notices: list[Notice]
+    unraised: list[Notice]  # muted or summarised
 
-    def __init__(self, model: Model, seed: int | None = None) -> None:
+
+class Pipeline:
+    """`model` and `rules` may be replaced between batches: what hosts have been doing depends on neither."""
+
+    def __init__(self, model: Model, rules: tuple[Rule, ...] = (), seed: int | None = None) -> None:
         """`seed` is that of saved tables which are to be restored."""
-        self.model, self.seed = model, model.seed if seed is None else seed
+        self.model, self.rules, self.seed = model, rules, model.seed if seed is None else seed
         self._context = new_context(self.seed)
         self._windows = Windows(self.seed)
-        self._episodes = Episodes(self.seed)
+        self.triage = Triage(self.seed)
 
     def context_tables(self) -> dict[str, Table]:
         return {name: table for name, table in self._context._asdict().items() if name != "seed"}
 
     def alert_tables(self) -> dict[str, Table]:
-        return {"episodes": self._episodes.table}
+        return {"episodes": self.triage.episodes.table, "muted_episodes": self.triage.muted_episodes.table}
 
     def process(self, flows: Flows) -> Result:
+        judged = self.judge(flows)
+        verdicts = self.triage.decide(judged.evidence, self._clock, self.model.budget, self.rules)
+        return Result(**vars(judged), notices=verdicts.raised, unraised=verdicts.unraised)
+
+    def finish(self) -> list[Notice]:
+        """Return the summaries that are owed when a log ends."""
+        return self.triage.crowds.finish(self._clock)
+
+    def judge(self, flows: Flows) -> Judged:
         model = self.model
         batch = measure(flows, model.locality, model.knowledge, self._context)
         windows = self._windows.add(batch)
@@ -48,14 +63,19 @@ class Pipeline:
         step_errors, of_windows = model.sequence.judge(
             windows.columns(model.sequence.features), windows.key("direction")
         )
-        evidence = gather_evidence(windows, of_flows, of_windows)
+        of_flows = model.habits.discount(of_flows, batch.keys["host"])
+        evidence = gather_evidence(windows, of_flows, model.habits.discount(of_windows, windows.key("host")))
 
         window_error = np.full(len(flows), np.nan, np.float32)
         window_error[windows.last_rows] = step_errors.reshape(-1, WINDOW).mean(1)
         scores = {
-            "score": np.maximum.reduce(list(of_flows.T)) / np.float32(model.threshold),
+            "score": np.maximum.reduce(list(of_flows.T)) / np.float32(model.budget.threshold),
             "reconstruction_error": flow_errors[:, 0],
             "quantization_error": flow_errors[:, 1],
             "window_error": window_error,
         }
-        return Result(self._episodes.add(evidence, model.threshold), scores, batch, evidence)
+        return Judged(scores, batch, evidence)
+
+    @property
+    def _clock(self) -> float:
+        return float(self._context.clock["now"][0])

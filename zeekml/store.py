@@ -21,9 +21,11 @@ from zeekml.features.catalog import FEATURES
 from zeekml.features.knowledge import ENTRY, index_knowledge
 from zeekml.logs.locality import Locality
 from zeekml.models.behaviours import BEHAVIOURS
+from zeekml.models.budget import Budget
 from zeekml.models.cnn_bilstm_ae import CnnBiLstmAe, CnnBiLstmConfig
 from zeekml.models.detector import Detector
 from zeekml.models.ensemble import Member, Scaler
+from zeekml.models.habits import Habits
 from zeekml.models.model import Model
 from zeekml.models.sovae import Sovae, SovaeConfig
 
@@ -46,12 +48,13 @@ def check_folder(folder: Path) -> None:
 def save_model(model: Model, folder: Path) -> int:
     """Return the new version's number. A crash at any point leaves the previous version in use."""
     tensors: Tensors = {"knowledge.keys": model.knowledge.keys}
+    tensors |= {"habits.hosts": model.habits.hosts, "habits.bars": model.habits.bars}
     tensors |= {f"knowledge.{name}": model.knowledge.entries[name][:-1].copy() for name in _PEAKS}
     manifest: dict[str, Any] = {
         "format": FORMAT,
         "format_version": FORMAT_VERSION,
         "seed": model.seed,
-        "threshold": model.threshold,
+        "budget": asdict(model.budget),
         "locality": {"networks": list(map(str, model.locality.networks)), "exclusive": model.locality.exclusive},
         "sovae": _pack(model.sovae, "sovae", tensors),
         "sequence": _pack(model.sequence, "sequence", tensors),
@@ -76,7 +79,7 @@ def save_model(model: Model, folder: Path) -> int:
     return version
 
 
-def load_model(folder: Path, device: torch.device) -> Model:
+def load_model(folder: Path, device: torch.device, notices_per_day: float | None = None) -> Model:
     """`folder` is a model folder, or one of its versions."""
     path = _version_path(folder)
     damaged = f"the model in {path} is damaged: {{}}; train again, or give an earlier version's folder to --model"
@@ -108,7 +111,8 @@ def load_model(folder: Path, device: torch.device) -> Model:
         sequence=_unpack(sequence.to(device), "sequence", manifest["sequence"], tensors),
         knowledge=index_knowledge(tensors["knowledge.keys"].copy(), peaks),
         locality=Locality(tuple(map(ip_network, manifest["locality"]["networks"])), manifest["locality"]["exclusive"]),
-        threshold=manifest["threshold"],
+        habits=Habits(tensors["habits.hosts"], tensors["habits.bars"]),
+        budget=Budget(**manifest["budget"] | {"counts": tuple(manifest["budget"]["counts"])}).of(notices_per_day),
         seed=manifest["seed"],
         training=manifest["training"],
         version=f"{path.absolute()} ({checksum[:8]})",

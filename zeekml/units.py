@@ -24,6 +24,20 @@ def format_time(epoch: float) -> str:
     return datetime.fromtimestamp(epoch, UTC).strftime("%Y-%m-%d %H:%M:%S UTC")
 
 
+def parse_time(text: str) -> float:
+    """Read an ISO 8601 date or time, UTC unless it has a zone, or an epoch time. Raises ValueError."""
+    if len(text) == 4 and text.isdecimal():
+        text += "-01-01"
+    # Eight digits are a date, and some ISO forms would swallow a longer number.
+    if len(text) != 8 and text.replace(".", "", 1).isdecimal():
+        seconds = float(text) / (1000 if float(text) >= MILLISECONDS_FROM else 1)
+        if seconds >= MILLISECONDS_FROM:
+            raise ValueError(text)
+        return seconds
+    moment = datetime.fromisoformat(text.removesuffix(" UTC"))
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
 def counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if round(count) == 1 else 's'}"
 

@@ -8,11 +8,11 @@ import sys
 import pytest
 import torch
 
-from tests.support import read_notices, refusal, row, rows, tsv, write, zeekml
+from tests.support import read, read_notices, refusal, row, rows, tsv, write, zeekml
 from zeekml.features.catalog import FEATURES
 from zeekml.simulator.attacks import lay_attacks
 from zeekml.simulator.conn_log import write_conn_log
-from zeekml.simulator.office import Office
+from zeekml.simulator.office import MONDAY, Office
 
 
 def version_files(folder, version):
@@ -81,9 +81,30 @@ def test_attacks_in_training_are_shown_and_do_not_hide_later_ones(office, attack
         if attack.name in ("scan", "beacon")
     ]
     write_conn_log(tmp_path / "dirty.log", office.hours(range(24)), dirt)
-    assert "probes of" in zeekml("train", tmp_path / "dirty.log").stdout
+    output = zeekml("train", tmp_path / "dirty.log").stdout
+    assert "Left out 2 suspicious episodes" in output
+    assert "probes of" in output
     zeekml("score", attacked, "--notices", tmp_path / "notice.log")
     assert len(read_notices(tmp_path / "notice.log")) == 5
+
+
+def test_an_attack_in_training_is_caught_when_it_comes_again(office, attacks, attacked, tmp_path):
+    dirt = [attack.flows.with_columns(attack.flows["ts"] - 86400) for attack in attacks.values()]
+    write_conn_log(tmp_path / "dirty.log", office.hours(range(24)), [dirt[0], dirt[3]])
+    zeekml("train", tmp_path / "dirty.log")
+    assert "5 notices" in zeekml("score", attacked).stdout
+
+
+def test_exclude_takes_hosts_and_periods(monday, tmp_path):
+    flows = read(monday)
+    ends = flows["ts"] + flows["duration"]
+    early = ((ends >= MONDAY) & (flows["ts"] < MONDAY + 7200)).sum()
+    result = zeekml("train", monday, "--exclude", "2026-01-05..2026-01-05T02:00,10.0.1.10", "--exclude", "10.9.0.0/16")
+    assert f"2026-01-05..2026-01-05T02:00: {early:,} flows left out" in result.stderr
+    assert "10.9.0.0/16: 0 flows" in result.stderr
+    own = sum("\t10.0.1.10\t" in line and float(line.split("\t")[0]) >= MONDAY + 7200 for line in monday.open())
+    assert f"Flows:     {len(flows) - early - own:,} in" in result.stdout
+    assert "is not a host" in zeekml("train", monday, "--exclude", "monday", status=2).stderr
 
 
 def test_model_remembers_the_networks_that_were_worked_out(monday, attacked, tmp_path):

@@ -80,8 +80,12 @@ def test_a_quiet_capture_raises_nothing_and_each_capture_is_judged_afresh(sensor
 
 
 VETOES = {
-    "log_policy": "hook Conn::log_policy(rec: Conn::Info, id: Log::ID, filter: Log::Filter) { if ( rec$id$resp_p == 445/tcp ) break; }",
-    "global policy": "hook Log::log_stream_policy(rec: any, id: Log::ID) { if ( id == Conn::LOG && (rec as Conn::Info)$id$resp_p == 445/tcp ) break; }",
+    "log_policy": """
+        hook Conn::log_policy(rec: Conn::Info, id: Log::ID, filter: Log::Filter)
+            { if ( rec$id$resp_p == 445/tcp ) break; }""",
+    "global policy": """
+        hook Log::log_stream_policy(rec: any, id: Log::ID)
+            { if ( id == Conn::LOG && (rec as Conn::Info)$id$resp_p == 445/tcp ) break; }""",
     "own policy": """
         hook mine(rec: Conn::Info, id: Log::ID, filter: Log::Filter) { if ( rec$id$resp_p == 445/tcp ) break; }
         event zeek_init() {

@@ -5,9 +5,10 @@ from numba import njit
 from numpy.typing import NDArray
 
 from zeekml.alerts.evidence import NOTABLE, Evidence
-from zeekml.alerts.notice import Notice, write_up
+from zeekml.alerts.notice import Notice
+from zeekml.alerts.write_up import FIRING, write_up
 from zeekml.features.tables import Key, Table, claim, mix, new_table
-from zeekml.models.behaviours import BEHAVIOURS
+from zeekml.models.behaviours import BEHAVIOURS, SCAN
 from zeekml.units import DAY, HOUR
 
 QUIET = 6 * HOUR  # an episode ends after this long with no notable flow
@@ -15,23 +16,34 @@ QUIET = 6 * HOUR  # an episode ends after this long with no notable flow
 # then be a quarter over the bar.
 _LEAD = 0.8
 _GROUPS = np.array([[other.episode for other in BEHAVIOURS].index(kind.episode) for kind in BEHAVIOURS], np.uint64)
-_SCAN = [kind.name for kind in BEHAVIOURS].index("scan")
 
 
 class Episodes:
     def __init__(self, seed: int) -> None:
         self._seed = np.uint64(seed)
-        self.table = new_table(2**16, [("latest", "f8"), ("raised", "?"), ("peaks", "f4", (len(BEHAVIOURS), 2))])
+        times = [(name, "f8") for name in ("began", "latest", "quiet_until")]
+        self.table = new_table(2**16, [*times, ("notices", "i8"), ("peaks", "f4", (len(BEHAVIOURS), 2))])
+
+    def fire(self, evidence: Evidence, threshold: float) -> Table:
+        """Return a FIRING for each piece of evidence, whose number is 0 if it raises nothing."""
+        firings = np.zeros(len(evidence.members), FIRING)
+        _accumulate(
+            self.table,
+            self._seed,
+            threshold,
+            evidence.owners,
+            evidence.members,
+            evidence.strengths,
+            evidence.clocks,
+            firings,
+        )
+        return firings
 
     def add(self, evidence: Evidence, threshold: float) -> list[Notice]:
-        owners = np.stack([evidence.rows.keys[kind.key] for kind in BEHAVIOURS], 1)
-        kinds, scores = _accumulate(
-            self.table, self._seed, threshold, owners, evidence.members, evidence.strengths, evidence.clocks
-        )
-        rows = evidence.rows
+        firings, rows = self.fire(evidence, threshold), evidence.rows
         return [
-            write_up(BEHAVIOURS[kinds[row]], rows.flows[row], rows.measures[row], evidence.clocks[row], scores[row])
-            for row in np.flatnonzero(kinds >= 0)
+            write_up(firings[row], rows.flows[row], rows.measures[row], evidence.clocks[row])
+            for row in np.flatnonzero(firings["number"])
         ]
 
 
@@ -44,25 +56,30 @@ def _accumulate(
     members: NDArray[np.int64],
     strengths: NDArray[np.float32],
     clocks: NDArray[np.float64],
-) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """Return for each piece of evidence the behaviour whose notice it raises, or -1, and the episode's score."""
-    kinds, scores = np.full(len(members), -1), np.zeros(len(members))
+    firings: Table,
+) -> None:
     for row in range(len(members)):
+        clock, firing = clocks[row], firings[row]
         for kind in range(len(_GROUPS)):
             if strengths[row, kind] < NOTABLE:
                 continue
             episode = table[claim(table, mix(owners[row, kind], _GROUPS[kind]), seed, False)]
             peaks = episode["peaks"]
-            if abs(clocks[row] - episode["latest"]) > QUIET:
-                episode["raised"] = False
+            if episode["worth"] == 0 or abs(clock - episode["latest"]) > QUIET:
+                episode["began"], episode["quiet_until"], episode["notices"] = clock, 0, 0
                 peaks[:] = 0
-            episode["latest"] = clocks[row]
+            elif 0 < episode["quiet_until"] <= clock:  # a reminder must earn its score afresh
+                episode["quiet_until"] = 0
+                peaks[:] = 0
+            episode["latest"] = clock
             peaks[kind, members[row]] = max(peaks[kind, members[row]], strengths[row, kind])
             score = _LEAD * max(peaks[kind, 0], peaks[kind, 1]) + (1 - _LEAD) * min(peaks[kind, 0], peaks[kind, 1])
-            if score >= threshold and not episode["raised"] and kinds[row] < 0:
-                episode["raised"] = True
-                kinds[row], scores[row] = kind, score / threshold
-            episode["worth"] = clocks[row] + 1 + DAY * episode["raised"]
-            if kind == _SCAN and episode["raised"]:
+            if score >= threshold and not episode["quiet_until"] and not firing["number"]:
+                episode["quiet_until"] = clock + DAY
+                episode["notices"] += 1
+                firing["kind"], firing["score"], firing["number"] = kind, score / threshold, episode["notices"]
+                firing["incident"], firing["began"] = mix(episode["key"], np.uint64(episode["began"])), episode["began"]
+                firing["peaks"][0], firing["peaks"][1] = peaks[kind, 0] / threshold, peaks[kind, 1] / threshold
+            episode["worth"] = clock + 1 + DAY * (episode["notices"] > 0)
+            if kind == SCAN and episode["notices"]:
                 break  # a reported scan's retries are not a notice for each target
-    return kinds, scores

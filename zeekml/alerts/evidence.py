@@ -1,12 +1,14 @@
 """What the ensemble found notable in a batch, in the order in which it came to know it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from zeekml.features.extract import Measured
 from zeekml.features.windows import WINDOW, FullWindows
+from zeekml.models.behaviours import BEHAVIOURS
 
 NOTABLE = 0.5  # weaker evidence neither opens an episode nor keeps one open
 SOVAE, SEQUENCE = 0, 1
@@ -18,6 +20,11 @@ class Evidence:
     members: NDArray[np.int64]  # SOVAE or SEQUENCE
     strengths: NDArray[np.float32]  # [rows, behaviours]
     clocks: NDArray[np.float64]
+
+    @cached_property
+    def owners(self) -> NDArray[np.uint64]:
+        """Whose episode each row would be, for each behaviour."""
+        return np.stack([self.rows.keys[kind.key] for kind in BEHAVIOURS], 1)
 
 
 def gather_evidence(windows: FullWindows, of_flows: NDArray[np.float32], of_windows: NDArray[np.float32]) -> Evidence:

@@ -7,7 +7,9 @@ from typing import Any
 import click
 
 from zeekml.commands.doctor import doctor
+from zeekml.commands.explain import explain
 from zeekml.commands.inspect import inspect
+from zeekml.commands.mute import mute
 from zeekml.commands.run import run, scripts
 from zeekml.commands.score import score
 from zeekml.errors import ZeekmlError
@@ -31,7 +33,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, score, inspect, run, scripts, doctor, demo],
+    commands=[train, score, inspect, explain, mute, run, scripts, doctor, demo],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="zeekml", prog_name="zeekml")

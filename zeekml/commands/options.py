@@ -3,13 +3,12 @@
 import math
 import os
 from collections.abc import Callable
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from zeekml.units import MILLISECONDS_FROM
+from zeekml.units import parse_time
 
 if TYPE_CHECKING:
     from zeekml.daemon.endpoint import Endpoint
@@ -26,15 +25,16 @@ class _Moment(click.ParamType[float]):
         if isinstance(value, float):
             return value
         try:
-            if len(value) == 4 and value.isdecimal():
-                return datetime(int(value), 1, 1, tzinfo=UTC).timestamp()
-            # Eight digits are a date, and some ISO forms would swallow a longer number.
-            if len(value) != 8 and value.replace(".", "", 1).isdecimal():
-                return float(value) / (1000 if float(value) >= MILLISECONDS_FROM else 1)
-            moment = datetime.fromisoformat(value.removesuffix(" UTC"))
+            return parse_time(value)
         except ValueError:
             self.fail(f"{value!r} is not a time such as 2025-08-04, 2025-08-04T21:30+02:00 or 1754343000", param, ctx)
-        return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+class _Rate(click.FloatRange):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        if math.isnan(rate := super().convert(value, param, ctx)):
+            self.fail(f"{value!r} is not a number", param, ctx)
+        return float(rate)
 
 
 def logs(command: Command) -> Command:
@@ -84,6 +84,18 @@ state = click.option(
     default=_default_state_folder,
     envvar="ZEEKML_STATE",
     help="The state folder.  [default: $ZEEKML_STATE, else ~/.local/state/zeekml]",
+)
+allowlist = click.option(
+    "--allowlist",
+    type=click.Path(exists=True, dir_okay=False, path_type=Path),
+    envvar="ZEEKML_ALLOWLIST",
+    help="Rules for what is harmless.  [default: $ZEEKML_ALLOWLIST, else allowlist in the state folder]",
+)
+notices_per_day = click.option(
+    "--notices-per-day",
+    type=_Rate(0, 100_000, min_open=True),
+    metavar="N",
+    help="The false notices to bear, which sets the threshold.  [default: 1, and 1 more for every 250 hosts]",
 )
 metrics_port = click.option(
     "--metrics-port",

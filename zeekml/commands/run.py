@@ -24,6 +24,8 @@ from zeekml.commands import options
     help="Add notices to this file.  [default with --follow or --shadow: notice.log in the state folder]",
 )
 @click.option("--record", type=options.FILE, help="Add the rows that Zeek sends to this file, for `zeekml score`.")
+@options.notices_per_day
+@options.allowlist
 @options.endpoint
 @options.metrics_port
 @options.device
@@ -34,6 +36,8 @@ def run(
     shadow: bool,
     notices: Path | None,
     record: Path | None,
+    notices_per_day: float | None,
+    allowlist: Path | None,
     metrics_port: int,
     device: str,
     **endpoint: Any,
@@ -58,7 +62,19 @@ def run(
     from zeekml.models.device import prepare_device
 
     origin = follow or options.make_endpoint(**endpoint)
-    run_daemon(Settings(folder, state, prepare_device(device), origin, shadow, notices, record, metrics_port), stop)
+    settings = Settings(
+        model=folder,
+        state=state,
+        allowlist=allowlist or state / "allowlist",
+        notices_per_day=notices_per_day,
+        device=prepare_device(device),
+        origin=origin,
+        shadow=shadow,
+        notices=notices,
+        record=record,
+        metrics_port=metrics_port,
+    )
+    run_daemon(settings, stop)
 
 
 @click.command()

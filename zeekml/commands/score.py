@@ -12,6 +12,9 @@ from zeekml.commands import options
 @options.model
 @click.option("--notices", type=options.FILE, help="Write the notices here too, as a Zeek notice.log.")
 @click.option("--scores", type=options.FILE, help="Write each flow's scores here, as CSV.")
+@options.notices_per_day
+@options.allowlist
+@options.state
 @options.local_nets
 @options.device
 def score(
@@ -21,6 +24,9 @@ def score(
     folder: Path,
     notices: Path | None,
     scores: Path | None,
+    notices_per_day: float | None,
+    allowlist: Path | None,
+    state: Path,
     local_nets: tuple[str, ...],
     device: str,
 ) -> None:
@@ -30,13 +36,17 @@ def score(
     """
     from dataclasses import replace
 
+    from zeekml.alerts.allowlist import read_allowlist
+    from zeekml.alerts.casebook import Casebook
     from zeekml.commands.scoring import score_log
     from zeekml.logs.locality import parse_local_nets
     from zeekml.logs.reader import open_log
     from zeekml.models.device import prepare_device
+    from zeekml.pipeline import Pipeline
     from zeekml.store import load_model
 
-    locality = parse_local_nets(local_nets)
+    locality, rules = parse_local_nets(local_nets), read_allowlist(allowlist or state / "allowlist")
     with open_log(logs, since, until) as log:
-        model = load_model(folder, prepare_device(device))
-        score_log(log, replace(model, locality=locality) if locality.exclusive else model, notices, scores)
+        model = load_model(folder, prepare_device(device), notices_per_day)
+        pipeline = Pipeline(replace(model, locality=locality) if locality.exclusive else model, rules)
+        score_log(log, pipeline, Casebook(state), notices, scores)

@@ -1,11 +1,15 @@
 """Running a log through the pipeline, to the terminal and to files."""
 
+from collections import Counter
 from contextlib import ExitStack, closing, suppress
 from pathlib import Path
 
+from zeekml.alerts.casebook import Casebook
+from zeekml.alerts.notice import Notice
 from zeekml.alerts.notice_log import NoticeLog
 from zeekml.commands.output_file import check_outputs, is_stdout, output_file
 from zeekml.commands.terminal import describe_notice, progress_bars, warn
+from zeekml.errors import ZeekmlError
 from zeekml.logs.flows import Flows
 from zeekml.logs.reader import ConnLog
 from zeekml.logs.scores_csv import ScoresCsv
@@ -42,12 +46,14 @@ class _Fit:
         return []
 
 
-def score_log(log: ConnLog, model: Model, notices_path: Path | None, scores_path: Path | None) -> None:
+def score_log(
+    log: ConnLog, pipeline: Pipeline, casebook: Casebook, notices_path: Path | None, scores_path: Path | None
+) -> None:
     outputs = [path for path in (notices_path, scores_path) if path]
     check_outputs(outputs, log.paths)
-    pipeline, fit, notice_count = Pipeline(model), _Fit(model), 0
+    fit, counts, warnings = _Fit(pipeline.model), Counter[str](), set[str]()
     with ExitStack() as stack:
-        notices = notices_path and stack.enter_context(
+        notice_log = notices_path and stack.enter_context(
             closing(NoticeLog(stack.enter_context(output_file(notices_path))))
         )
         scores = scores_path and ScoresCsv(stack.enter_context(output_file(scores_path)))
@@ -58,16 +64,28 @@ def score_log(log: ConnLog, model: Model, notices_path: Path | None, scores_path
             with suppress(*[BrokenPipeError] * bool(outputs)):
                 bars.echo(text, err=any(map(is_stdout, outputs)))
 
+        def announce(notices: list[Notice], unraised: list[Notice]) -> None:
+            if notices:
+                show("\n".join(map(describe_notice, notices)))
+            if notice_log:
+                notice_log.write(notices)
+            counts["raised"] += len(notices)
+            counts.update("muted" if "rule" in notice.evidence else "summarised" for notice in unraised)
+            try:
+                casebook.keep(notices + unraised, pipeline.model.version)
+            except (OSError, ZeekmlError) as error:
+                warnings.add(f"Evidence for `zeekml explain` was not kept; choose a folder with --state: {error}")
+
         for flows in bars.reading("Scoring", log):
             result = pipeline.process(flows)
-            if result.notices:
-                show("\n".join(map(describe_notice, result.notices)))
-            if notices:
-                notices.write(result.notices)
+            announce(result.notices, result.unraised)
             if scores:
                 scores.write(flows, result.scores)
-            notice_count += len(result.notices)
             fit.add(flows, result)
+        announce(pipeline.finish(), [])
         bars.close()
-        warn([*log.damage.describe(), *fit.doubts()])
-        show(f"{counted(notice_count, 'notice')} in {counted(fit.flows, 'flow')}.")
+        warn([*log.damage.describe(), *fit.doubts(), *warnings])
+        others = "".join(
+            f"; {counts[outcome]:,} more {outcome}" for outcome in ("muted", "summarised") if counts[outcome]
+        )
+        show(f"{counted(counts['raised'], 'notice')} in {counted(fit.flows, 'flow')}{others}.")

@@ -60,7 +60,7 @@ def warn(lines: Iterable[str]) -> None:
 
 
 def describe_notice(notice: Notice) -> str:
-    kind = click.style(notice.note.removeprefix("ZeekML::"), bold=True)
+    kind = click.style(notice.kind, bold=True)
     uid = f"  uid {escape(notice.uid)}" if notice.uid else ""
     return f"{format_time(notice.ts)}  {kind}{uid}\n  {notice.msg}\n  {notice.sub}"
 

@@ -96,7 +96,7 @@ def _send_test(transport: Transport) -> Check:
             asked = time.monotonic()
         for message in transport.receive(0.1):
             match message.head.split(" "):
-                case ["raised", raised] if raised == token:
+                case ["raised", raised] if raised == f"{token}.1":
                     return Check("ok", "Test notice", "ZeekML::Test went by the daemon, and is in Zeek's notice.log")
                 case ["tested", _, version, _] if version != VERSION:
                     return Check("FAILED", "Test notice", "Zeek runs the scripts of another release; deploy these")

@@ -3,14 +3,18 @@
 import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
+from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 import torch
 
+from zeekml.alerts.allowlist import read_allowlist
+from zeekml.alerts.casebook import MAX_CASES, Casebook
 from zeekml.alerts.notice import Notice, status_notice
 from zeekml.alerts.notice_log import notice_header, notice_row
 from zeekml.daemon.appender import Appender
@@ -32,6 +36,7 @@ from zeekml.store import load_model
 from zeekml.units import HOUR, MINUTE, counted
 
 SAVE_SECONDS = 5 * MINUTE
+_RETRY_SECONDS = 5.0
 _IDLE_SECONDS = 0.2
 _STALLED_SECONDS = MINUTE
 _DAMAGE_NOTICE_SECONDS = 6 * HOUR
@@ -42,6 +47,8 @@ _log = logging.getLogger(__name__)
 class Settings:
     model: Path
     state: Path
+    allowlist: Path
+    notices_per_day: float | None
     device: torch.device
     origin: Endpoint | Path  # a Zeek, or a log to follow
     shadow: bool
@@ -63,18 +70,22 @@ class _Daemon:
         self._settings, self._metrics = settings, Metrics()
         self._problems: dict[str, str] = {}
         self._model_watch = stack.enter_context(closing(Watch(settings.model)))
-        model = load_model(settings.model, settings.device)
+        self._allowlist_watch = stack.enter_context(closing(Watch(settings.allowlist)))
+        model = load_model(settings.model, settings.device, settings.notices_per_day)
+        self._casebook, self._unkept = Casebook(settings.state), deque[tuple[Notice, str]](maxlen=MAX_CASES)
         self._context_path = settings.state / "context.safetensors"
         self._alerts_path = settings.state / "alerts.safetensors"
         context, alerts = read_record(self._context_path), read_record(self._alerts_path)
-        self._live = Pipeline(model, (alerts or context).get("seed"))
+        self._live = Pipeline(model, read_allowlist(settings.allowlist), (alerts or context).get("seed"))
+        self._live.triage.crowds.restore(alerts.get("crowds", []))
         restore_tables(self._context_path, self._live.context_tables())
         restore_tables(self._alerts_path, self._live.alert_tables())
         Pipeline(model).process(np.zeros(1, FLOW))  # compiles now, not while flows wait
         self._capture: tuple[str, Pipeline] | None = None
         self._position, self._outbox = context.get("position", {}), Outbox(alerts.get("outbox", []))
-        self._saved_outbox, self._alerts_changed = self._outbox.to_save(), False
+        self._saved_outbox = self._outbox.to_save()
         self._saved = self._stepped = time.monotonic()
+        self._unsaved = False
         self._damage_reported = -_DAMAGE_NOTICE_SECONDS
 
         self._to_zeek = isinstance(settings.origin, Endpoint) and not settings.shadow
@@ -99,13 +110,18 @@ class _Daemon:
         self._stepped = time.monotonic()
         if self._model_watch.has_changed():
             self._reload_model()
+        if self._allowlist_watch.has_changed():
+            with self._attempt("read its allowlist, and goes on with the old rules"):
+                self._live.rules = read_allowlist(self._settings.allowlist)
+                _log.info("The allowlist now has %s", counted(len(self._live.rules), "rule"))
         if delivery := self._source.receive(_IDLE_SECONDS):
             self._score(delivery)
             self._source.finish(delivery)
         else:
             self._metrics.lag.set(0)
         self._announce(self._source.take_notices())
-        self._save(everything=time.monotonic() - self._saved >= SAVE_SECONDS)
+        interval = _RETRY_SECONDS if self._unsaved else SAVE_SECONDS
+        self._save(everything=time.monotonic() - self._saved >= interval)
 
     def stop(self) -> None:
         assert self._source
@@ -125,9 +141,10 @@ class _Daemon:
             with self._attempt(f"write {self._record_file.path}"):
                 self._record_file.write(delivery.text)
         if len(flows):
-            notices = self._pipeline(delivery.capture).process(flows).notices
-            self._alerts_changed |= bool(notices) and not delivery.capture
-            self._announce(notices, delivery.capture)
+            result = self._pipeline(delivery.capture).process(flows)
+            if cases := result.notices + result.unraised:
+                self._announce(result.notices, delivery.capture)
+                self._unkept += [(case, self._live.model.version) for case in cases]
         if not delivery.capture:
             self._position = delivery.position
         self._metrics.flows.inc(len(flows))
@@ -145,7 +162,7 @@ class _Daemon:
             return self._live
         if not self._capture or self._capture[0] != capture:
             self._capture = (capture, Pipeline(self._live.model))
-        self._capture[1].model = self._live.model
+        self._capture[1].model, self._capture[1].rules = self._live.model, self._live.rules
         return self._capture[1]
 
     def _announce(self, notices: list[Notice], capture: str = "") -> None:
@@ -160,7 +177,7 @@ class _Daemon:
 
     def _reload_model(self) -> None:
         with self._attempt("load the new model, and goes on with the old one"):
-            model = load_model(self._settings.model, self._settings.device)
+            model = load_model(self._settings.model, self._settings.device, self._settings.notices_per_day)
             if model.version != self._live.model.version:
                 _log.info("Now scoring with %s", model.version)
             self._live.model = model
@@ -168,16 +185,20 @@ class _Daemon:
     def _save(self, everything: bool) -> None:
         """Episodes are saved with each notice, so that even a crash does not repeat it."""
         outbox = self._outbox.to_save()
-        if not (everything or self._alerts_changed or outbox != self._saved_outbox):
+        if not everything and (self._unsaved or not (self._unkept or outbox != self._saved_outbox)):
             return
-        self._saved_outbox, self._alerts_changed = outbox, False
+        self._saved_outbox = outbox
         self._saved = time.monotonic() if everything else self._saved
-        seed = self._live.seed
-        with self._attempt(f"save its episodes in {self._settings.state}"):
-            save_state(self._alerts_path, self._live.alert_tables(), {"seed": seed, "outbox": outbox})
-        if everything:
-            with self._attempt(f"save its context in {self._settings.state}"):
+        seed, self._unsaved = self._live.seed, True
+        with self._attempt(f"save its state in {self._settings.state}"):
+            for version, cases in groupby(self._unkept, key=lambda case: case[1]):
+                self._casebook.keep([notice for notice, _ in cases], version)
+            self._unkept.clear()
+            record = {"seed": seed, "outbox": outbox, "crowds": self._live.triage.crowds.to_save()}
+            save_state(self._alerts_path, self._live.alert_tables(), record)
+            if everything:
                 save_state(self._context_path, self._live.context_tables(), {"seed": seed, "position": self._position})
+            self._unsaved = False
 
     @contextmanager
     def _attempt(self, task: str) -> Iterator[None]:

@@ -23,7 +23,8 @@ def fill_excess(host: Record, route: Record, area: Record, service: Record, netw
 
     # Rates are held against the busiest channel to the same prefix and port, so that a service may move.
     out["usual_flows_minute"], out["usual_flows_hour"] = area["channel_flows_minute"], area["channel_flows_hour"]
-    out["usual_route_flows"] = area["route_flows"]
+    out["usual_route_flows"], out["usual_route_failures"] = area["route_flows"], area["route_failures"]
+    out["usual_burst"] = area["burst"]
     # Failed calls from outside are mostly the internet's routine scanning, and those to a familiar service are retries.
     routine = out["is_failing"] and (out["is_inbound"] or route["flows"])
     allowance = 50 if routine else 5
@@ -35,6 +36,8 @@ def fill_excess(host: Record, route: Record, area: Record, service: Record, netw
 
     # Calling a familiar service over and over is polling or retrying, not beaconing.
     if not route["flows"]:
+        out["usual_visits"], out["usual_beats"] = area["visits"], area["beats"]
+        out["usual_repeats"], out["usual_spells"] = area["repeats"], area["spells"]
         out["excess_visits"] = _excess(out["visits"], area["visits"], 3)
         out["excess_beats"] = _excess(out["beats"], area["beats"], 3)
         out["excess_repeats"] = _excess(out["repeats"], area["repeats"], 3)

@@ -13,6 +13,7 @@ import numpy as np
 
 from zeekml.errors import ZeekmlError
 from zeekml.logs.damage import Damage, Problem
+from zeekml.logs.exclusions import Exclusion
 from zeekml.logs.flows import Flows
 from zeekml.logs.formats import read_flows
 from zeekml.logs.order import Lateness, oldest_first
@@ -27,7 +28,8 @@ class ConnLog:
         self._starts = {source: _start_time(source) if len(sources) > 1 else 0.0 for source in sources}
         self._sources = sorted(sources, key=self._starts.__getitem__)
         self._since, self._until = since, until
-        self.damage = Damage()  # of the latest reading
+        self.exclusions: Sequence[Exclusion] = ()
+        self.damage, self.excluded = Damage(), dict[str, int]()  # of the latest reading
         self.share_read = 0.0
 
     @property
@@ -35,7 +37,7 @@ class ConnLog:
         return [source.path for source in self._sources]
 
     def __iter__(self) -> Iterator[Flows]:
-        self.damage = Damage()
+        self.damage, self.excluded = Damage(), {exclusion.text: 0 for exclusion in self.exclusions}
         read, useful, repeats = 0, set(), Repeats()
         for index, source in enumerate(self._sources):
             repeats.begin_file(
@@ -43,13 +45,20 @@ class ConnLog:
             )
             for flows in self._read(index, source, repeats):
                 read += len(flows)
-                if not (wanted := (flows["ts"] >= self._since) & (flows["ts"] < self._until)).all():
+                wanted = (flows["ts"] >= self._since) & (flows["ts"] < self._until)
+                for exclusion in self.exclusions:
+                    covered = wanted & exclusion.covers(flows)
+                    self.excluded[exclusion.text] += int(covered.sum())
+                    wanted &= ~covered
+                if not wanted.all():
                     flows = flows[wanted]
                 if len(flows):
                     useful.add(source)
                     yield flows
         if not read:
             raise ZeekmlError("\n".join(["no flows in any of these files", *self.damage.describe()]))
+        if not useful and any(self.excluded.values()):
+            raise ZeekmlError("--exclude leaves no flow")
         if not useful:
             raise ZeekmlError(f"none of the {read:,} flows starts at or after --since and before --until")
         self._sources = [source for source in self._sources if source in useful]  # spares later readings

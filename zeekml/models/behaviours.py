@@ -10,6 +10,7 @@ _FROM_INSIDE = (Direction.OUTBOUND, Direction.INTERNAL)
 @dataclass(frozen=True)
 class Behaviour:
     name: str
+    note: str  # the type of its notices
     features: tuple[str, ...]
     directions: tuple[Direction, ...]
     # The least error that can be an incident, in natural-log units. Calibration can only raise it: a short or quiet
@@ -22,6 +23,7 @@ class Behaviour:
 BEHAVIOURS = (
     Behaviour(
         "scan",
+        "Scan",
         ("excess_probed_hosts", "excess_probed_ports", "excess_new_services"),
         _FROM_INSIDE,
         floor=2.4,
@@ -30,6 +32,7 @@ BEHAVIOURS = (
     ),
     Behaviour(
         "flood",
+        "Flood",
         ("excess_burst", "excess_flows_minute", "excess_flows_hour", "excess_repeats"),
         (*_FROM_INSIDE, Direction.MULTICAST),
         floor=3.4,
@@ -38,6 +41,7 @@ BEHAVIOURS = (
     ),
     Behaviour(
         "beacon",
+        "Beacon",
         ("excess_visits", "excess_beats", "excess_repeats", "excess_spells"),
         _FROM_INSIDE,
         floor=3.4,
@@ -46,6 +50,7 @@ BEHAVIOURS = (
     ),
     Behaviour(
         "transfer",
+        "Unusual_Transfer",
         ("excess_busy_seconds", "excess_sent_hour"),
         (*_FROM_INSIDE, Direction.INBOUND),
         floor=2.8,
@@ -54,6 +59,7 @@ BEHAVIOURS = (
     ),
     Behaviour(
         "inbound_flood",
+        "Flood",
         ("excess_burst", "excess_flows_minute", "excess_route_flows", "excess_route_failures"),
         (Direction.INBOUND,),
         floor=2.8,
@@ -61,3 +67,4 @@ BEHAVIOURS = (
         key="route",
     ),
 )
+SCAN = [kind.name for kind in BEHAVIOURS].index("scan")

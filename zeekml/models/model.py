@@ -5,7 +5,9 @@ from typing import Any
 
 from zeekml.features.knowledge import Knowledge
 from zeekml.logs.locality import Locality
+from zeekml.models.budget import Budget
 from zeekml.models.ensemble import Member
+from zeekml.models.habits import Habits
 
 
 @dataclass(frozen=True)
@@ -14,7 +16,8 @@ class Model:
     sequence: Member
     knowledge: Knowledge
     locality: Locality
-    threshold: float
+    habits: Habits
+    budget: Budget
     seed: int
     training: dict[str, Any]  # a record of what it was trained on and what was chosen; scores do not depend on it
     version: str = "an unsaved model"  # where it is stored, and the start of its checksum

@@ -13,7 +13,7 @@ from zeekml.units import HOUR
 MONDAY = 1_767_571_200.0  # 2026-01-05 00:00 UTC, which is hour 0
 RESOLVER, FILE_SERVER, WEB_SERVER = "10.0.0.2", "10.0.0.3", "10.0.0.4"
 _SITES = 3000
-_BUSY_HOURS = range(8, 18)
+BUSY_HOURS = range(8, 18)
 
 
 class Office:
@@ -30,7 +30,7 @@ class Office:
         """Yield the flows that start in each hour. An hour's flows depend on the seed alone."""
         for hour in hours:
             random, start = np.random.default_rng([self.seed, hour]), MONDAY + hour * HOUR
-            busy = 1.0 if hour % 24 in _BUSY_HOURS else 0.08
+            busy = 1.0 if hour % 24 in BUSY_HOURS else 0.08
             yield pl.concat(
                 [*self._people(random, start, busy), *self._timers(random, start), *self._outsiders(random, start)]
             )

@@ -1,0 +1,48 @@
+"""`python -m benchmarks.campus` trains on a day of the simulated campus and scores the next week, with one beacon."""
+
+from collections import Counter
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from zeekml.logs.locality import Locality
+from zeekml.logs.reader import open_log
+from zeekml.pipeline import Pipeline
+from zeekml.simulator.attacks import lay_attacks
+from zeekml.simulator.campus import Campus
+from zeekml.simulator.conn_log import write_conn_log
+from zeekml_training.run import train_into
+
+
+@click.command()
+@click.option("--hosts", default=2000)
+@click.option("--days", default=7)
+@click.option("--seed", default=0)
+def main(hosts: int, days: int, seed: int) -> None:
+    campus = Campus(hosts, seed)
+    beacon = next(attack for attack in lay_attacks(campus, hour=24 * days + 10) if attack.name == "beacon")
+    uids = {uid.encode() for uid in beacon.flows["uid"]}
+    with TemporaryDirectory() as scratch:
+        path = Path(scratch, "conn.log")
+        write_conn_log(path, campus.hours(range(24)))
+        with open_log([str(path)]) as log:
+            pipeline = Pipeline(train_into(Path(scratch, "model"), log, Locality(), "cpu", seed))
+        write_conn_log(path, campus.hours(range(24, 24 * (1 + days))), [beacon.flows])
+        counts = Counter[str]()
+        with open_log([str(path)]) as log:
+            for flows in log:
+                result = pipeline.process(flows)
+                counts.update(flows=len(flows), summarised=len(result.unraised))
+                for notice in result.notices:
+                    click.echo(f"{notice.kind}: {notice.msg}")
+                    counts["beacon" if notice.uid in uids else "false"] += 1
+    false = counts["false"] + len(pipeline.finish())
+    click.echo(
+        f"{counts['flows']:,} flows: {false / days:.1f} false notices a day, and {counts['summarised'] / days:.1f} more "
+        f"summarised, on a budget of {pipeline.model.budget.notices_per_day:g}; the beacon raised {counts['beacon']}"
+    )
+
+
+if __name__ == "__main__":
+    main()

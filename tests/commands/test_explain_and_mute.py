@@ -1,0 +1,126 @@
+import json
+import shutil
+import subprocess
+import time
+
+import pytest
+
+from tests.support import read_notices, refusal, write, zeekml
+from zeekml.simulator.conn_log import write_conn_log
+
+
+@pytest.fixture
+def score(attacked, model_folder, tmp_path):
+    def run(*arguments, log=attacked):
+        zeekml("score", log, "--model", model_folder, "--notices", tmp_path / "notice.log", *arguments)
+        return read_notices(tmp_path / "notice.log")
+
+    return run
+
+
+def kinds(notices):
+    return [notice["note"].removeprefix("ZeekML::") for notice in notices]
+
+
+def test_explain_shows_observed_against_usual_and_the_model(score, model_folder):
+    beacon = score()[2]
+    output = zeekml("explain", beacon["uid"]).stdout
+    assert beacon["msg"] in output
+    assert f"{model_folder}/versions/1" in output
+    count = beacon["msg"].split(" times")[0].split()[-1]
+    assert ["separate", "calls", count, "0"] in [line.split() for line in output.splitlines()]
+    assert zeekml("explain", beacon["sub"].split()[1].rstrip(",")).stdout == output
+    assert json.loads(zeekml("explain", "--json", beacon["uid"]).stdout)[0]["evidence"]["measures"][
+        "channel_flows"
+    ] == int(count)
+
+
+@pytest.mark.parametrize("tool", ["awk", "jq"])
+def test_the_printed_filter_finds_the_incidents_flows(tool, score, office, attacks, tmp_path):
+    if not shutil.which(tool):
+        pytest.skip(f"{tool} is not on PATH")
+    flows = attacks["beacon"].flows
+    write_conn_log(tmp_path / "conn.log", office.hours(range(32, 38)), [flows], as_json=tool == "jq")
+    (notice,) = score(log=tmp_path / "conn.log")
+    (command,) = (
+        line for line in zeekml("explain", notice["uid"]).stdout.splitlines() if line.startswith(f"  {tool} ")
+    )
+    found = subprocess.check_output(command, shell=True, cwd=tmp_path, text=True).splitlines()
+    assert all(uid in line for uid, line in zip(flows["uid"], found, strict=True))
+
+
+def test_an_unknown_uid_says_where_it_looked():
+    assert "evidence.sqlite" in refusal("explain", "Cnothing")
+
+
+def test_evidence_is_kept_for_a_bounded_number_of_notices(score, monkeypatch):
+    monkeypatch.setattr("zeekml.alerts.casebook.MAX_CASES", 2)
+    statuses = [1, 1, 1, 0, 0]
+    for notice, status in zip(score(), statuses, strict=True):
+        zeekml("explain", notice["uid"], status=status)
+
+
+def test_score_goes_on_when_evidence_cannot_be_kept(attacked, model_folder, tmp_path):
+    write(tmp_path / "state" / "evidence.sqlite", "not a database")
+    result = zeekml("score", attacked, "--model", model_folder, "--state", tmp_path / "state")
+    assert "5 notices" in result.stdout
+    assert "was not kept" in result.stderr
+
+
+@pytest.mark.parametrize("index", range(5))
+def test_mute_silences_that_incident_alone_and_counts_its_hits(index, score):
+    before = score()
+    zeekml("mute", before[index]["uid"], "--for", "30d", "--comment", "ours\nsrc=0.0.0.0/0")
+    assert score() == before[:index] + before[index + 1 :]
+    listing = zeekml("mute", "--list").stdout
+    assert "has 1 rule." in listing
+    assert "muted 1 notice, the last at 2026-01-06" in listing
+    assert f"expires {time.strftime('%Y-%m-%d', time.gmtime(time.time() + 30 * 86400))}" in listing
+
+
+@pytest.mark.parametrize(
+    ("rule", "left"),
+    [
+        ("dst=203.0.113.0/24", ["Scan", "Flood", "Flood"]),
+        ("PORT=22/tcp,440-450  # a comment", []),
+        ("port=443/udp", ["Scan", "Flood", "Beacon", "Flood", "Unusual_Transfer"]),
+        ("src=10.0.0.0/8,fd00::/8 type=scan,ZeekML::Unusual_Transfer", ["Flood", "Beacon", "Flood"]),
+        ("type=Scan until=2026-01-06T09:00", ["Scan", "Flood", "Beacon", "Flood", "Unusual_Transfer"]),
+        ("type=Scan until=2026-01-07", ["Flood", "Beacon", "Flood", "Unusual_Transfer"]),
+    ],
+)
+def test_rules_match_hosts_networks_ports_types_and_times(rule, left, score, tmp_path):
+    assert kinds(score("--allowlist", write(tmp_path / "rules", f"\ufeff# Ours\r\n\r\n{rule}\r\n"))) == left
+
+
+def test_a_muted_port_hides_nothing_else_between_the_same_hosts(score, office, attacks, tmp_path):
+    harmless = attacks["beacon"].flows
+    other = harmless.with_columns(harmless["ts"] + 3600, harmless["id.resp_p"] + 1, harmless["uid"] + "x")
+    write_conn_log(tmp_path / "conn.log", office.hours(range(32, 38)), [harmless, other])
+    notices = score("--allowlist", write(tmp_path / "rules", "port=443/tcp"), log=tmp_path / "conn.log")
+    assert [notice["p"] for notice in notices] == ["444"]
+
+
+def test_each_mistake_in_an_allowlist_is_reported_by_line(attacked, model_folder, tmp_path):
+    lines = [
+        "src=10.0.0.5",
+        "source=10.0.0.5",
+        "src=10.0.0.5/8",
+        "port=70000",
+        "type=Bacon",
+        "until=2030-01-01",
+        "10.0.0.5",
+    ]
+    rules = write(tmp_path / "rules", "\n".join(lines))
+    report = refusal("score", attacked, "--model", model_folder, "--allowlist", rules).removeprefix("Error: ")
+    assert [line.split(": ")[0] for line in report.splitlines()] == [f"{rules}:{line}" for line in range(2, 8)]
+
+
+def test_the_budget_moves_the_threshold_without_retraining(score):
+    def beacon_time(budget):
+        return next(
+            float(notice["ts"]) for notice in score("--notices-per-day", budget) if notice["dst"] == "203.0.113.9"
+        )
+
+    assert beacon_time(10) < beacon_time(1) < beacon_time(0.1)
+    assert score("--notices-per-day", 1) == score()

@@ -1,0 +1,96 @@
+"""Each notice's evidence, kept in SQLite for `zeekml explain` and `zeekml mute`."""
+
+import json
+import sqlite3
+import time
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from zeekml.alerts.notice import Notice
+from zeekml.errors import ZeekmlError
+from zeekml.units import DAY
+
+FORMAT_VERSION = 1
+RETENTION = 90 * DAY
+MAX_CASES = 10_000  # of each outcome, so that muted or summarised ones never push out those that were raised
+_SCHEMA = f"""
+CREATE TABLE IF NOT EXISTS cases (
+    incident TEXT, number INTEGER, outcome TEXT, uid BLOB, ts REAL, stored REAL, rule TEXT, summary TEXT, notice TEXT,
+    PRIMARY KEY (incident, number, outcome)
+);
+CREATE INDEX IF NOT EXISTS by_age ON cases (outcome, stored);
+PRAGMA user_version = {FORMAT_VERSION};
+"""
+
+
+class Casebook:
+    def __init__(self, state: Path) -> None:
+        self.path = state / "evidence.sqlite"
+
+    def keep(self, notices: list[Notice], model_version: str) -> None:
+        """Scoring a log again replaces its cases."""
+        if not notices:
+            return
+        self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        with self._open() as database:
+            database.executescript(_SCHEMA)
+            for notice in notices:
+                rule, summary = notice.evidence.get("rule"), notice.evidence.get("summary")
+                outcome = "muted" if rule else "summarised" if summary else "raised"
+                fields = vars(notice) | {"uid": "", "evidence": notice.evidence | {"model": model_version}}
+                database.execute(
+                    "REPLACE INTO cases VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                    (
+                        notice.incident,
+                        notice.number,
+                        outcome,
+                        notice.uid,
+                        notice.ts,
+                        time.time(),
+                        rule,
+                        summary,
+                        json.dumps(fields),
+                    ),
+                )
+            for outcome in ("raised", "summarised", "muted"):
+                database.execute(
+                    "DELETE FROM cases WHERE outcome = :outcome AND stored <= max(:oldest, coalesce((SELECT stored "
+                    "FROM cases WHERE outcome = :outcome ORDER BY stored DESC LIMIT 1 OFFSET :most), 0))",
+                    {"outcome": outcome, "oldest": time.time() - RETENTION, "most": MAX_CASES},
+                )
+
+    def find(self, name: str) -> list[Notice]:
+        """Return, oldest first, the notices of the incident that has this id or a notice with this uid."""
+        where = "incident = ? OR incident IN (SELECT incident FROM cases WHERE uid = ?)"
+        uid = name.encode(errors="surrogateescape")
+        if not name or not (notices := self._select(where, uid.decode(errors="replace"), uid)):
+            raise ZeekmlError(
+                f"no notice has the uid or incident id {name!r} in {self.path}. Evidence is kept for "
+                f"{RETENTION / DAY:.0f} days; give the --state folder of the daemon or run that raised it"
+            )
+        return notices
+
+    def summarised_in(self, incident: str) -> list[Notice]:
+        return self._select("summary = ?", incident)
+
+    def muted_by(self, rule: str) -> list[Notice]:
+        return self._select("rule = ?", rule)
+
+    def _select(self, where: str, *values: str | bytes) -> list[Notice]:
+        if not self.path.exists():
+            return []
+        with self._open() as database:
+            rows = database.execute(f"SELECT uid, notice FROM cases WHERE {where} ORDER BY ts, stored", values)
+            return [replace(Notice(**json.loads(fields)), uid=uid) for uid, fields in rows]
+
+    @contextmanager
+    def _open(self) -> Iterator[sqlite3.Connection]:
+        try:
+            with closing(sqlite3.connect(self.path)) as database, database:
+                if database.execute("PRAGMA user_version").fetchone()[0] > FORMAT_VERSION:
+                    raise ZeekmlError(f"{self.path} is from a newer zeekml; upgrade, or give another --state")
+                yield database
+        except sqlite3.Error as error:
+            raise ZeekmlError(f"{self.path}: {error}") from None

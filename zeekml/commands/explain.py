@@ -1,0 +1,67 @@
+"""`zeekml explain`."""
+
+import json
+from pathlib import Path
+
+import click
+
+from zeekml.alerts.notice import Notice
+from zeekml.commands import options
+from zeekml.logs.zeek_tsv import escape
+from zeekml.units import format_time
+
+
+@click.command()
+@click.argument("name", metavar="UID")
+@options.state
+@click.option("--json", "as_json", is_flag=True, help="Print the incident's notices, with every measure, as JSON.")
+def explain(name: str, state: Path, as_json: bool) -> None:
+    """Show the evidence behind a notice, and a filter for its flows.
+
+    UID is the notice's uid, or its incident id.
+    """
+    from zeekml.alerts.casebook import Casebook
+
+    casebook = Casebook(state)
+    notices = casebook.find(name)
+    members = casebook.summarised_in(notices[-1].incident)
+    if as_json:
+        click.echo(json.dumps([vars(notice) | {"uid": escape(notice.uid)} for notice in notices + members]))
+        return
+    latest = notices[-1]
+    lines = [f"{format_time(latest.ts)}  {latest.kind}  incident {latest.incident}", f"  {latest.msg}", ""]
+    if "behaviour" in latest.evidence:
+        lines += _describe_evidence(latest, notices)
+    lines += [f"{format_time(member.ts)}  {member.incident}  {member.msg}" for member in members]
+    click.echo("\n".join(lines))
+
+
+def _describe_evidence(notice: Notice, history: list[Notice]) -> list[str]:
+    from zeekml.alerts.scope import flow_fields
+
+    evidence = notice.evidence
+    detectors = ", ".join(f"{name} {score:.2f}" for name, score in evidence["detectors"].items())
+    outcome = "raised"
+    if "rule" in evidence:
+        outcome = f"muted by the rule: {evidence['rule']}"
+    elif "summary" in evidence:
+        outcome = f"counted in the summary {evidence['summary']}"
+    fields = flow_fields(notice)
+    in_json = " and ".join(f'."{name}" == {json.dumps(value)}' for name, value in fields.items())
+    in_tsv = " && ".join(f'$c["{name}"] == "{value}"' for name, value in fields.items())
+    return [
+        f"  {'':<38}{'observed':>12}{'usual peak':>14}",
+        *(f"  {label:<38}{observed:>12}{usual:>14}" for label, observed, usual in evidence["drivers"]),
+        "",
+        f"Score:     {evidence['score']:.2f}, where 1 is the threshold ({detectors})",
+        f"Stood out: since {format_time(evidence['began'])}",
+        "Notices:   " + ", ".join(f"{format_time(each.ts)} (uid {escape(each.uid or b'unset')})" for each in history),
+        f"Outcome:   {outcome}",
+        f"Model:     {evidence['model']}",
+        "",
+        "Its flows, from a TSV log and from a JSON one:",
+        f"  awk -F'\\t' '/^#fields/ {{for (i = 2; i <= NF; i++) c[$i] = i - 1}} /^#/ {{next}} {in_tsv}' conn.log",
+        f"  jq -c 'select({in_json})' conn.log",
+        "If it is harmless:",
+        f"  zeekml mute {notice.incident} --for 30d",
+    ]

@@ -1,0 +1,71 @@
+"""`zeekml mute`."""
+
+import re
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+import click
+
+from zeekml.commands import options
+from zeekml.errors import ZeekmlError
+from zeekml.units import DAY, HOUR, counted, format_time
+
+_UNITS = {"h": HOUR, "d": DAY, "w": 7 * DAY}
+
+
+def _parse_span(context: click.Context, parameter: click.Parameter, text: str) -> float | None:
+    if text == "ever":
+        return None
+    if not (match := re.fullmatch(r"([1-9]\d{0,3})([hdw])", text)):
+        raise click.BadParameter(f"{text!r} is not a span such as 12h, 30d or 8w, nor 'ever'")
+    return int(match[1]) * _UNITS[match[2]]
+
+
+@click.command()
+@click.argument("name", metavar="[UID]", required=False)
+@click.option("--for", "span", default="30d", show_default=True, callback=_parse_span, help="Such as 12h, 8w or ever.")
+@click.option("--comment", default="", help="Why it is harmless.")
+@click.option("--list", "listing", is_flag=True, help="Show each rule's hits and expiry.")
+@options.state
+@options.allowlist
+def mute(
+    name: str | None, span: float | None, comment: str, listing: bool, state: Path, allowlist: Path | None
+) -> None:
+    """Add the narrowest rule for a notice to the allowlist.
+
+    UID is the notice's uid, or its incident id. A running daemon takes the rule at once.
+    """
+    if listing == bool(name):
+        raise click.UsageError("give either a notice's UID or --list")
+    from zeekml.alerts.allowlist import read_allowlist
+    from zeekml.alerts.casebook import Casebook
+    from zeekml.alerts.scope import narrowest_rule
+
+    path, casebook = allowlist or state / "allowlist", Casebook(state)
+    rules = read_allowlist(path)
+    if not name:
+        click.echo(f"{path} has {counted(len(rules), 'rule')}.")
+        for rule in rules:
+            hits = casebook.muted_by(rule.text)
+            latest = f", the last at {format_time(hits[-1].ts)}" if hits else ""
+            click.echo(f"{rule.line:>4}: {rule.text}" + f"  # {rule.comment}" * bool(rule.comment))
+            click.echo(f"      muted {counted(len(hits), 'notice')}{latest}; {_describe_expiry(rule.until)}")
+        return
+    notice = casebook.find(name)[-1]
+    if "behaviour" not in notice.evidence:
+        raise ZeekmlError(f"{name} is a summary; mute one of the notices that `zeekml explain {name}` lists")
+    line = narrowest_rule(notice)
+    if span:
+        line += f" until={datetime.fromtimestamp(max(time.time(), notice.ts) + span, UTC):%Y-%m-%dT%H:%MZ}"
+    line += f"  # {' '.join(comment.split()) or f'incident {notice.incident}'}"
+    unfinished = path.exists() and path.read_bytes()[-1:] not in (b"", b"\n")
+    with path.open("a", encoding="utf-8", errors="replace") as file:
+        file.write("\n" * unfinished + line + "\n")
+    click.echo(f"Added to {path}:\n  {line}")
+
+
+def _describe_expiry(until: float) -> str:
+    if until == float("inf"):
+        return "never expires"
+    return f"{'expires' if until > time.time() else 'expired'} {format_time(until)}"

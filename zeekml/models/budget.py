@@ -1,0 +1,39 @@
+"""The threshold that a number of false notices a day allows."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+THRESHOLDS = tuple(round(0.6 + 0.05 * step, 2) for step in range(29))  # to 2
+_HOSTS_PER_DAILY_NOTICE = 250
+# Harmless episodes thin out about this fast as the threshold rises. It stands in where a replay saw too few.
+_DECAY = 6.0
+_CHANCE_NOTICES = 3  # so few say nothing of the rate, however short the log
+
+
+def default_notices_per_day(hosts: int) -> float:
+    return 1 + hosts // _HOSTS_PER_DAILY_NOTICE
+
+
+@dataclass(frozen=True)
+class Budget:
+    notices_per_day: float
+    hosts: int
+    days: float  # that the replay covered
+    counts: tuple[int, ...]  # the replay's notices at each of THRESHOLDS
+
+    def of(self, notices_per_day: float | None) -> "Budget":
+        return self if notices_per_day is None else replace(self, notices_per_day=notices_per_day)
+
+    @property
+    def threshold(self) -> float:
+        return THRESHOLDS[self.rung]
+
+    @property
+    def rung(self) -> int:
+        """The lowest threshold at which neither the replay nor a typical network would go over the budget."""
+        typical = default_notices_per_day(self.hosts) * np.exp(-_DECAY * (np.array(THRESHOLDS) - 1))
+        # What even the highest threshold reports is likely a real attack, and no reason to raise it.
+        replayed = (np.array(self.counts) - self.counts[-1] - _CHANCE_NOTICES) / self.days
+        over = np.flatnonzero(np.maximum(typical, replayed) > self.notices_per_day)
+        return min(int(over.max(initial=-1)) + 1, len(THRESHOLDS) - 1)
