@@ -39,8 +39,9 @@ def main(hosts: int, days: int, seed: int) -> None:
                     counts["beacon" if notice.uid in uids else "false"] += 1
     false = counts["false"] + len(pipeline.finish())
     click.echo(
-        f"{counts['flows']:,} flows: {false / days:.1f} false notices a day, and {counts['summarised'] / days:.1f} more "
-        f"summarised, on a budget of {pipeline.model.budget.notices_per_day:g}; the beacon raised {counts['beacon']}"
+        f"{counts['flows']:,} flows: {false / days:.1f} false notices a day, and {counts['summarised'] / days:.1f} "
+        f"more summarised, on a budget of {pipeline.model.budget.notices_per_day:g}; "
+        f"the beacon raised {counts['beacon']}"
     )
 
 

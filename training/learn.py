@@ -85,14 +85,14 @@ def learn(
     scaler = fit_scaler(values := flows.fit.columns(features), features)
     config = SovaeConfig(len(selection.x_i), len(selection.x_ii))
     detector = fit_sovae(scaler(values), config, seed, device, stage("Fitting SOVAE"))
-    sovae = calibrate(detector, features, scaler, flows.held_out, sampler.is_held_out)
+    sovae = calibrate(detector, features, scaler, flows, sampler.is_held_out)
 
     features = tuple(name for name in FEATURES if name not in pruned)
     scaler = fit_scaler(values := windows.fit.columns(features), features)
     autoencoder = fit_sequence(
         scaler(values), CnnBiLstmConfig(len(features)), seed, device, stage("Fitting CNN-BiLSTM-AE")
     )
-    sequence = calibrate(autoencoder, features, scaler, windows.held_out, sampler.is_held_out)
+    sequence = calibrate(autoencoder, features, scaler, windows, sampler.is_held_out)
     del sampler, flows, windows
 
     hosts, days = survey.local_hosts, max(survey.seconds, 1) / DAY

@@ -22,7 +22,7 @@ export {
 		Unusual_Transfer,
 		## Stands for a crowd of notices of one type.
 		Summary,
-		## A finding of no other type.
+		## A long run of calls that are unlike the network's traffic, as in a tunnel.
 		Other,
 		## The daemon has not been heard from for :zeek:id:`ZeekML::daemon_timeout`.
 		Daemon_Gone,

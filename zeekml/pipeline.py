@@ -1,12 +1,14 @@
 """Flows in, notices out. The result does not depend on where batches are cut."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from zeekml.alerts.allowlist import Rule
-from zeekml.alerts.evidence import Evidence, gather_evidence
+from zeekml.alerts.evidence import Evidence, Findings, gather_evidence
 from zeekml.alerts.notice import Notice
 from zeekml.alerts.triage import Triage
 from zeekml.features.context import new_context
@@ -14,7 +16,10 @@ from zeekml.features.extract import Measured, measure
 from zeekml.features.tables import Table
 from zeekml.features.windows import WINDOW, Windows
 from zeekml.logs.flows import Flows
+from zeekml.models.behaviours import STREAK
+from zeekml.models.ensemble import Member
 from zeekml.models.model import Model
+from zeekml.models.streaks import Streaks
 
 
 @dataclass(frozen=True)
@@ -38,10 +43,12 @@ class Pipeline:
         self.model, self.rules, self.seed = model, rules, model.seed if seed is None else seed
         self._context = new_context(self.seed)
         self._windows = Windows(self.seed)
+        self._streaks = {"sovae": Streaks(self.seed), "sequence": Streaks(self.seed)}
         self.triage = Triage(self.seed)
 
     def context_tables(self) -> dict[str, Table]:
-        return {name: table for name, table in self._context._asdict().items() if name != "seed"}
+        tables = {name: table for name, table in self._context._asdict().items() if name != "seed"}
+        return tables | {f"{name}_streaks": streaks.table for name, streaks in self._streaks.items()}
 
     def alert_tables(self) -> dict[str, Table]:
         return {"episodes": self.triage.episodes.table, "muted_episodes": self.triage.muted_episodes.table}
@@ -59,22 +66,29 @@ class Pipeline:
         model = self.model
         batch = measure(flows, model.locality, model.knowledge, self._context)
         windows = self._windows.add(batch)
-        flow_errors, of_flows = model.sovae.judge(batch.columns(model.sovae.features), batch.keys["direction"])
-        step_errors, of_windows = model.sequence.judge(
-            windows.columns(model.sequence.features), windows.key("direction")
-        )
-        of_flows = model.habits.discount(of_flows, batch.keys["host"])
-        evidence = gather_evidence(windows, of_flows, model.habits.discount(of_windows, windows.key("host")))
+        flow_errors, of_flows = self._consult("sovae", batch.columns(model.sovae.features), batch.keys.__getitem__)
+        step_errors, of_windows = self._consult("sequence", windows.columns(model.sequence.features), windows.key)
+        evidence = gather_evidence(windows, of_flows, of_windows)
 
         window_error = np.full(len(flows), np.nan, np.float32)
         window_error[windows.last_rows] = step_errors.reshape(-1, WINDOW).mean(1)
         scores = {
-            "score": np.maximum.reduce(list(of_flows.T)) / np.float32(model.budget.threshold),
+            "score": np.maximum.reduce(list(of_flows.strengths.T)) / np.float32(model.budget.threshold),
             "reconstruction_error": flow_errors[:, 0],
             "quantization_error": flow_errors[:, 1],
             "window_error": window_error,
         }
         return Judged(scores, batch, evidence)
+
+    def _consult(
+        self, name: str, values: NDArray[np.float32], key: Callable[[str], NDArray[Any]]
+    ) -> tuple[NDArray[np.float32], Findings]:
+        member: Member = getattr(self.model, name)
+        scores, evidence, errors, oddness = member.judge(values, key("direction"))
+        odd = (oddness > member.odd_from) & key("is_call")
+        streaks = self._streaks[name].add(key("channel").copy(), key("clock").copy(), odd)
+        evidence[:, STREAK] = member.weigh(streaks)
+        return scores, Findings(self.model.habits.discount(evidence, key("host")), streaks, errors)
 
     @property
     def _clock(self) -> float:

@@ -139,6 +139,7 @@ def _pack(member: Member, name: str, tensors: Tensors) -> dict[str, Any]:
     return {
         "config": asdict(member.detector.config),
         "features": member.features,
+        "odd_from": member.odd_from,
         "bars": {kind.name: float(bar) for kind, bar in zip(BEHAVIOURS, member.bars, strict=True)},
     }
 
@@ -147,7 +148,7 @@ def _unpack(detector: Detector, name: str, entry: dict[str, Any], tensors: Tenso
     detector.load_state_dict({key: torch.tensor(tensors[f"{name}.{key}"]) for key in detector.state_dict()})
     scaler = Scaler(tensors[f"{name}.scaler.low"], tensors[f"{name}.scaler.span"])
     bars = np.array([entry["bars"][kind.name] for kind in BEHAVIOURS], np.float32)
-    return Member(detector.eval(), tuple(entry["features"]), scaler, bars)
+    return Member(detector.eval(), tuple(entry["features"]), scaler, bars, entry["odd_from"])
 
 
 def _checksum(manifest: dict[str, Any], data: bytes) -> str:

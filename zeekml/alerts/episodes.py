@@ -40,11 +40,8 @@ class Episodes:
         return firings
 
     def add(self, evidence: Evidence, threshold: float) -> list[Notice]:
-        firings, rows = self.fire(evidence, threshold), evidence.rows
-        return [
-            write_up(firings[row], rows.flows[row], rows.measures[row], evidence.clocks[row])
-            for row in np.flatnonzero(firings["number"])
-        ]
+        firings = self.fire(evidence, threshold)
+        return [write_up(firings[row], evidence, row) for row in np.flatnonzero(firings["number"]).tolist()]
 
 
 @njit(cache=True, nogil=True)

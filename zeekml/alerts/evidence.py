@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,8 @@ class Evidence:
     members: NDArray[np.int64]  # SOVAE or SEQUENCE
     strengths: NDArray[np.float32]  # [rows, behaviours]
     clocks: NDArray[np.float64]
+    streaks: NDArray[np.float32]
+    errors: NDArray[np.float32]  # [rows, STREAK_FEATURES]
 
     @cached_property
     def owners(self) -> NDArray[np.uint64]:
@@ -27,16 +30,29 @@ class Evidence:
         return np.stack([self.rows.keys[kind.key] for kind in BEHAVIOURS], 1)
 
 
-def gather_evidence(windows: FullWindows, of_flows: NDArray[np.float32], of_windows: NDArray[np.float32]) -> Evidence:
+class Findings(NamedTuple):
+    """One detector's, for every flow that it saw."""
+
+    strengths: NDArray[np.float32]
+    streaks: NDArray[np.float32]
+    errors: NDArray[np.float32]
+
+
+def gather_evidence(windows: FullWindows, of_flows: Findings, of_windows: Findings) -> Evidence:
     """A window's evidence takes its turn after the flow that filled it, wherever the batch was cut."""
-    flows, steps = _notable(of_flows), _notable(of_windows)
+    flows, steps = _notable(of_flows.strengths), _notable(of_windows.strengths)
     turns = np.concatenate([flows, windows.last_rows[steps // WINDOW]])
     order = np.argsort(turns, kind="stable")
+    strengths, streaks, errors = (
+        np.concatenate([a[flows], b[steps]])[order] for a, b in zip(of_flows, of_windows, strict=True)
+    )
     return Evidence(
         windows.take(np.concatenate([flows, windows.rows[steps]])[order]),
         np.where(order < len(flows), SOVAE, SEQUENCE),
-        np.concatenate([of_flows[flows], of_windows[steps]])[order],
+        strengths,
         windows.batch.keys["clock"][turns[order]],
+        streaks,
+        errors,
     )
 
 

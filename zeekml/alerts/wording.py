@@ -77,6 +77,14 @@ def _inbound_flood(seen: Seen) -> str:
     return f"{callers} called {seen.dst} on {seen.port} about {times} in one minute{_outcome(seen)}; {before}"
 
 
+def _streak(seen: Seen) -> str:
+    return (
+        f"{seen.src} made a run of over {counted(seen['streak'], 'call')} to {seen.dst} on {seen.port} that are unlike "
+        f"this network's usual traffic, lately {seen['channel_flows_minute']:,.0f} a minute with "
+        f"{format_size(seen['channel_sent_hour'])} sent in an hour"
+    )
+
+
 def _calls(seen: Seen) -> str:
     return (
         f"{seen.src} called {seen.dst} on {seen.port} {counted(seen['channel_flows'], 'time')} "
@@ -100,4 +108,5 @@ SENTENCES: dict[str, Callable[[Seen], str]] = {
     "beacon": _beacon,
     "transfer": _transfer,
     "inbound_flood": _inbound_flood,
+    "streak": _streak,
 }

@@ -3,12 +3,15 @@
 from collections.abc import Callable
 
 import numpy as np
+from numpy.typing import NDArray
 
+from zeekml.alerts.evidence import Evidence
 from zeekml.alerts.notice import Notice
 from zeekml.alerts.wording import SENTENCES, Seen
+from zeekml.features.catalog import STREAK_FEATURES
 from zeekml.logs.addresses import format_address
 from zeekml.logs.flows import Proto, port_name
-from zeekml.models.behaviours import BEHAVIOURS
+from zeekml.models.behaviours import BEHAVIOURS, Behaviour
 from zeekml.units import format_duration, format_size, format_time
 
 FIRING = np.dtype(
@@ -33,23 +36,33 @@ _DRIVERS: dict[str, tuple[str, str, Callable[[float], str]]] = {
     "busy_seconds": ("busy time", "busy_seconds", format_duration),
     "sent_hour": ("sent in an hour", "channel_sent_hour", format_size),
 }
+_share = "{:.0%}".format
+_CONTEXT: dict[str, tuple[str, Callable[[float], str]]] = {
+    "host_flows_minute": ("the host's calls in a minute", _count),
+    "host_flows_hour": ("the host's calls in an hour", _count),
+    "host_failures_minute": ("the host's failed calls in a minute", _count),
+    "host_failures_hour": ("the host's failed calls in an hour", _count),
+    "channel_flows_minute": ("calls in a minute", _count),
+    "channel_flows_hour": ("calls in an hour", _count),
+    "channel_sent_hour": ("sent in an hour", format_size),
+    "gap_regularity": ("steadiness of pace", _share),
+    "size_regularity": ("sameness of size", _share),
+}
 
 
-def write_up(firing: np.void, flow: np.void, measures: np.void, clock: float) -> Notice:
+def write_up(firing: np.void, evidence: Evidence, row: int) -> Notice:
+    flow, measures = evidence.rows.flows[row], evidence.rows.measures[row]
     behaviour, incident = BEHAVIOURS[firing["kind"]], f"Z{firing['incident'] >> 24:010x}"
     src, dst = format_address(flow["orig_h"]), format_address(flow["resp_h"])
     values = dict(zip(measures.dtype.names or (), measures.item(), strict=True))
-    drivers = []
-    for feature in sorted(behaviour.features, key=lambda name: -values[name]):
-        label, observed, show = _DRIVERS[name := feature.removeprefix("excess_")]
-        if values[feature] >= 0.5:
-            drivers.append([label, show(values[observed]), show(values[f"usual_{name}"])])
+    values["streak"] = float(evidence.streaks[row])
+    drivers = _excesses(behaviour, values) if behaviour.features else _misfits(evidence.errors[row], values)
     msg = SENTENCES[behaviour.name](Seen(src, dst, port_name(flow["resp_p"], flow["proto"]), values))
     if firing["number"] > 1:
         msg = f"Still going on since {format_time(firing['began'])}: {msg}"
     reasons = ", ".join(f"{label} {observed} (usual {usual})" for label, observed, usual in drivers)
     return Notice(
-        ts=float(clock),
+        ts=float(evidence.clocks[row]),
         note=f"ZeekML::{behaviour.note}",
         msg=msg,
         incident=incident,
@@ -71,3 +84,24 @@ def write_up(firing: np.void, flow: np.void, measures: np.void, clock: float) ->
             "measures": values,
         },
     )
+
+
+def _excesses(behaviour: Behaviour, values: dict[str, float]) -> list[list[str]]:
+    """Return each driver's label, its value, and the most that training saw."""
+    drivers = []
+    for feature in sorted(behaviour.features, key=lambda name: -values[name]):
+        label, observed, show = _DRIVERS[name := feature.removeprefix("excess_")]
+        if values[feature] >= 0.5:
+            drivers.append([label, show(values[observed]), show(values[f"usual_{name}"])])
+    return drivers
+
+
+def _misfits(errors: NDArray[np.float32], values: dict[str, float]) -> list[list[str]]:
+    """Return the label and value of the features that the detector missed by most, and what it expected."""
+    drivers = []
+    for column in np.argsort(-errors)[:3]:
+        label, show = _CONTEXT[name := STREAK_FEATURES[column]]
+        if errors[column] >= errors.max() / 3:
+            expected = max(np.expm1(np.log1p(values[name]) - errors[column]), 0)
+            drivers.append([label, show(values[name]), show(expected)])
+    return drivers

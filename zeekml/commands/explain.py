@@ -50,7 +50,7 @@ def _describe_evidence(notice: Notice, history: list[Notice]) -> list[str]:
     in_json = " and ".join(f'."{name}" == {json.dumps(value)}' for name, value in fields.items())
     in_tsv = " && ".join(f'$c["{name}"] == "{value}"' for name, value in fields.items())
     return [
-        f"  {'':<38}{'observed':>12}{'usual peak':>14}",
+        f"  {'':<38}{'observed':>12}{'usual':>14}",
         *(f"  {label:<38}{observed:>12}{usual:>14}" for label, observed, usual in evidence["drivers"]),
         "",
         f"Score:     {evidence['score']:.2f}, where 1 is the threshold ({detectors})",

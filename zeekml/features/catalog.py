@@ -38,6 +38,9 @@ CONTEXT_FEATURES = (
     "is_new_service",
 )
 
+# A flow is odd by these. A long gap is no part of a streak, and calls to a new address are a beacon's business.
+STREAK_FEATURES = tuple(name for name in CONTEXT_FEATURES if name != "channel_gap" and not name.startswith("is_new"))
+
 # How many times over the most that training saw, less one; so 0 for all that is familiar. Notices rest on these.
 EXCESS_FEATURES = (
     "excess_probed_hosts",

@@ -106,6 +106,7 @@ def _measure(
         update_host(host, elapse(host, start, clock), failed, new_host, probe and fresh and not new_host, new_port)
 
         _read_context(host, channel, probe, novel, out)
+        keys["is_call"] = not (interim or out["is_failing"])
         own = entries[look_up(known, buckets, keys["host"])]
         out["is_new_host"] = own["flows"] == 0
         fill_excess(own, route, area, service, entries[look_up(known, buckets, keys["network"])], out)

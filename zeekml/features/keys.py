@@ -17,6 +17,7 @@ KEYS = np.dtype(
         ("network", "u8"),  # all traffic that goes this way
         ("clock", "f8"),
         ("direction", "u1"),
+        ("is_call", "?"),  # it has ended, and is not one of a run of failures
     ],
     align=True,
 )

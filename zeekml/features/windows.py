@@ -1,6 +1,7 @@
 """Windows of one local host's flows in one direction. They do not overlap, and they outlast batches."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numba import njit
@@ -29,7 +30,7 @@ class FullWindows:
         pool = np.concatenate([self.batch.columns(names), self.held.columns(names)])
         return pool.take(self.rows, axis=0).reshape(-1, WINDOW, len(names))
 
-    def key(self, name: str) -> NDArray[np.uint64]:
+    def key(self, name: str) -> NDArray[Any]:
         return np.concatenate([self.batch.keys[name], self.held.keys[name]]).take(self.rows)
 
     def take(self, rows: NDArray[np.int64]) -> Measured:

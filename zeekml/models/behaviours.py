@@ -66,5 +66,7 @@ BEHAVIOURS = (
         episode="inbound",
         key="route",
     ),
+    # Its evidence is not any feature's error, but a streak of flows that are odd in their context.
+    Behaviour("streak", "Other", (), _FROM_INSIDE, floor=3.0, episode="calls", key="pair"),
 )
-SCAN = [kind.name for kind in BEHAVIOURS].index("scan")
+SCAN, STREAK = map([kind.name for kind in BEHAVIOURS].index, ("scan", "streak"))

@@ -1,14 +1,17 @@
 """From a detector's errors by feature to evidence for each behaviour."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from zeekml.features.catalog import STREAK_FEATURES
 from zeekml.logs.flows import Direction
-from zeekml.models.behaviours import BEHAVIOURS
+from zeekml.models.behaviours import BEHAVIOURS, STREAK
 from zeekml.models.detector import Detector
 
+_STREAK_ALLOWANCE = np.float32(25)
 _APPLIES = np.array([[way in behaviour.directions for behaviour in BEHAVIOURS] for way in Direction], np.float32)
 
 
@@ -45,6 +48,13 @@ class Scaler:
         return scaled
 
 
+class Judgement(NamedTuple):
+    scores: NDArray[np.float32]  # [flows, scores], the detector's own
+    evidence: NDArray[np.float32]  # [flows, behaviours]
+    errors: NDArray[np.float32]  # [flows, STREAK_FEATURES], in log units; 0 unless more than expected
+    oddness: NDArray[np.float32]  # the length of those errors
+
+
 @dataclass(frozen=True)
 class Member:
     """One detector of the ensemble, with its inputs and its calibration."""
@@ -53,12 +63,23 @@ class Member:
     features: tuple[str, ...]
     scaler: Scaler
     bars: NDArray[np.float32]  # for each behaviour, the error that counts as evidence of 1
+    odd_from: float  # the oddness at which a flow adds to a streak
 
-    def judge(
-        self, values: NDArray[np.float32], directions: NDArray[np.integer]
-    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """Return, for each flow, the detector's own scores and the evidence for each behaviour."""
+    def judge(self, values: NDArray[np.float32], directions: NDArray[np.integer]) -> Judgement:
         by_row, by_feature = self.detector.errors(self.scaler(values))
         by_feature *= self.scaler.span  # back to log units, which mean the same on every network
-        evidence = by_behaviour(by_feature.reshape(-1, len(self.features)), self.features, directions)
-        return by_row.reshape(-1, by_row.shape[-1]), evidence / self.bars
+        by_feature = by_feature.reshape(-1, len(self.features))
+        errors, squares = (
+            np.zeros((len(STREAK_FEATURES), len(by_feature)), np.float32),
+            np.zeros(len(by_feature), np.float32),
+        )
+        for error, name in zip(errors, STREAK_FEATURES, strict=True):
+            if name in self.features:
+                squares += np.square(np.maximum(by_feature[:, self.features.index(name)], 0, out=error))
+        evidence = by_behaviour(by_feature, self.features, directions) / self.bars
+        oddness = np.sqrt(squares) * _APPLIES[:, STREAK].take(directions)
+        return Judgement(by_row.reshape(-1, by_row.shape[-1]), evidence, errors.T, oddness)
+
+    def weigh(self, streaks: NDArray[np.float32]) -> NDArray[np.float32]:
+        evidence: NDArray[np.float32] = np.log1p(streaks / _STREAK_ALLOWANCE) / self.bars[STREAK]
+        return evidence

@@ -1,0 +1,145 @@
+"""`python -m benchmarks.live [EXPERIMENT...]` times the Zeek scripts and the daemon. It needs zeek on PATH, and Linux."""
+
+import os
+import re
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from http.client import HTTPConnection
+from importlib.resources import files
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+import numpy as np
+import polars as pl
+
+from benchmarks.logs import first_flows
+from zeekml.daemon.protocol import HEADER
+from zeekml.simulator.capture import write_capture
+from zeekml.simulator.conn_log import conn_rows, write_conn_log
+
+_HOSTS, _CAPTURED, _ALERTS = 2000, 200_000, 300
+_PORTS = {"broker": 27740, "websocket": 27741, "metrics": 27742}  # not those of a sensor on this machine
+_TRANSPORTS = ("websocket", "broker")
+_ZEEKML = [sys.executable, "-m", "zeekml"]
+_CORES = sorted(map(str, os.sched_getaffinity(0)))
+
+
+@contextmanager
+def _running(*command: str | Path, work: Path, core: str) -> Iterator["subprocess.Popen[bytes]"]:
+    with subprocess.Popen(["taskset", "-c", core, *command], cwd=work, stderr=subprocess.DEVNULL) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+@contextmanager
+def _daemon(work: Path, transport: str) -> Iterator["subprocess.Popen[bytes]"]:
+    ports = [f"--{name}-port={port}" for name, port in _PORTS.items()]
+    with TemporaryDirectory() as state:
+        options = ["--model=model", f"--state={state}", f"--transport={transport}", "--notices-per-day=1000", *ports]
+        with _running(*_ZEEKML, "run", *options, work=work, core=_CORES[0]) as process:
+            while _metric("zeekml_healthy") < 0:
+                time.sleep(0.2)
+            yield process
+
+
+def _zeek(*arguments: str | Path) -> list[str | Path]:
+    ports = [f"ZeekML::{name}_port={_PORTS[name]}/tcp" for name in _TRANSPORTS]
+    return ["zeek", "-C", str(files("zeekml_scripts")), *arguments, *ports]
+
+
+def _metric(name: str) -> float:
+    with suppress(OSError):
+        connection = HTTPConnection("127.0.0.1", _PORTS["metrics"])
+        connection.request("GET", "/metrics")
+        return float(re.findall(rf"^{name} (\S+)", connection.getresponse().read().decode(), re.MULTILINE)[0])
+    return -1
+
+
+def scripts(work: Path) -> Iterator[str]:
+    """Zeek's CPU time on a capture, with and without the scripts: the least of five runs each."""
+    flows = write_capture(work / "x.pcap", pl.concat(first_flows(_CAPTURED, _HOSTS, 176)))
+
+    def cpu_seconds(*command: str | Path) -> float:
+        with _running(*command, work=work, core=_CORES[-1]) as process:
+            usage = os.wait4(process.pid, 0)[2]
+        return usage.ru_utime + usage.ru_stime
+
+    for transport in _TRANSPORTS:
+        with _daemon(work, transport):
+            runs = [(cpu_seconds("zeek", "-C", "-r", "x.pcap"), cpu_seconds(*_zeek("-r", "x.pcap"))) for _ in range(5)]
+        alone, loaded = np.min(runs, 0)
+        yield f"{transport}: Zeek alone {alone / flows * 1e6:.1f} µs a flow; the scripts add {(loaded - alone) / flows * 1e6:.1f}"
+
+
+def _write_rows(path: Path, count: int) -> None:
+    columns = HEADER.split("\t", 2)[2].split()[:-1]
+    rows = pl.concat(conn_rows(first_flows(count, _HOSTS, 176))).select(*columns, interim=False)
+    rows = rows.with_columns(pl.col(pl.Boolean).replace_strict({True: "T", False: "F"}))
+    rows.write_csv(path, include_header=False, separator="\t", null_value="-", float_precision=6)
+
+
+def _sustain(work: Path, transport: str, count: int, *arguments: str) -> Iterator[tuple[float, float, float]]:
+    """Yield flows scored, seconds and the daemon's megabytes, until `count` flows."""
+    feed = Path(__file__).with_name("feed.zeek")
+    with _daemon(work, transport), _running(*_zeek(feed, *arguments), work=work, core=_CORES[-1]):
+        while (scored := _metric("zeekml_flows_total")) < count:
+            if scored:
+                yield scored, time.monotonic(), _metric("process_resident_memory_bytes") / 2**20
+            time.sleep(0.5)
+
+
+def rate(work: Path) -> Iterator[str]:
+    """Zeek queues ready-made batches of office traffic, since it cannot read packets as fast as the daemon scores."""
+    _write_rows(work / "rows.tsv", 2_000_000)
+    for transport in _TRANSPORTS:
+        first, *_, last = _sustain(work, transport, 1_900_000)
+        yield f"{transport}: {(last[0] - first[0]) / (last[1] - first[1]):,.0f} flows/s on one core"
+
+
+def memory(work: Path) -> Iterator[str]:
+    samples = np.array(list(_sustain(work, "websocket", 20_000_000, "strangers=T")))
+    for millions in (1, 5, 10, 20):
+        yield f"by {millions} million flows from ever-new addresses: {samples[samples[:, 0] <= millions * 1e6, 2].max():.0f} MB"
+    yield f"at {np.ptp(samples[:, 0]) / np.ptp(samples[:, 1]):,.0f} flows/s"
+
+
+def latency(work: Path) -> Iterator[str]:
+    """From an upload's row being written to its notice being readable in notice.log, beside 20,000 flows a second."""
+    _write_rows(work / "rows.tsv", 1_500_000)
+    log, feed = work / "notice.log", Path(__file__).with_name("feed.zeek")
+    for transport in _TRANSPORTS:
+        log.unlink(missing_ok=True)
+        delays: dict[str, float] = {}
+        arguments = _zeek(feed, "batches_per_tick=1", "tick_interval=50msec", "uploads=T")
+        with _daemon(work, transport), _running(*arguments, work=work, core=_CORES[-1]):
+            while len(delays) < _ALERTS:
+                time.sleep(0.01)
+                for written in re.findall(r"\tAt([\d.]+)\t", log.read_text()) if log.exists() else ():
+                    delays.setdefault(written, time.time() - float(written))
+        median, worst = np.quantile(list(delays.values()), [0.5, 0.99])
+        yield f"{transport}: median {median:.2f} s, 99th percentile {worst:.2f} s, over {len(delays)} notices"
+
+
+_EXPERIMENTS = {each.__name__: each for each in (scripts, rate, latency, memory)}
+
+
+@click.command()
+@click.argument("experiments", nargs=-1, type=click.Choice(list(_EXPERIMENTS)))
+def main(experiments: tuple[str, ...]) -> None:
+    with TemporaryDirectory() as scratch:
+        work = Path(scratch)
+        write_conn_log(work / "train.log", first_flows(300_000, _HOSTS, 8))
+        subprocess.run([*_ZEEKML, "train", "train.log", "--model=model"], cwd=work, check=True, capture_output=True)
+        for name in experiments or _EXPERIMENTS:
+            for line in _EXPERIMENTS[name](work):
+                click.echo(f"{name}, {line}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,40 @@
+"""Evidence that adds up: a channel whose flows a detector keeps failing to rebuild, though no count is extreme."""
+
+import math
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from zeekml.features.tables import Key, Table, claim, find, new_table
+from zeekml.units import HOUR
+
+_SPAN = 3 * HOUR
+
+
+class Streaks:
+    def __init__(self, seed: int) -> None:
+        self._seed = np.uint64(seed)
+        self.table = new_table(2**15, [("latest", "f8"), ("streak", "f4")])
+
+    def add(
+        self, channels: NDArray[np.uint64], clocks: NDArray[np.float64], odd: NDArray[np.bool_]
+    ) -> NDArray[np.float32]:
+        """Return, for each odd flow, its channel's odd flows less its ordinary ones. So being busy adds nothing."""
+        return _count(self.table, self._seed, channels, clocks, odd)
+
+
+@njit(cache=True, nogil=True)
+def _count(
+    table: Table, seed: Key, channels: NDArray[np.uint64], clocks: NDArray[np.float64], odd: NDArray[np.bool_]
+) -> NDArray[np.float32]:
+    streaks = np.zeros(len(odd), np.float32)
+    for row in range(len(odd)):
+        entry = table[claim(table, channels[row], seed, False) if odd[row] else find(table, channels[row], seed)]
+        if entry["key"] != channels[row]:
+            continue
+        faded = entry["streak"] * math.exp(-abs(clocks[row] - entry["latest"]) / _SPAN)
+        entry["streak"], entry["latest"] = max(faded + (1 if odd[row] else -1), 0), clocks[row]
+        entry["worth"] = clocks[row] + entry["streak"]
+        streaks[row] = entry["streak"] * odd[row]
+    return streaks
