@@ -1,5 +1,8 @@
 ##! Keeps the daemon's queue full, for benchmarks/live.py.
 
+# The queue is private to the module.
+module ZeekML;
+
 redef exit_only_after_terminate = T;
 
 const batches_per_tick = 20 &redef;
@@ -41,11 +44,11 @@ event tick()
 	{
 	local n = 0;
 
-	while ( ++n <= batches_per_tick && ZeekML::flows$queued < 100000 )
+	while ( ++n <= batches_per_tick && flows$queued < 100000 )
 		if ( strangers )
-			ZeekML::enqueue(stranger_rows(), 1000);
+			enqueue(stranger_rows(), 1000);
 		else if ( made < |batches| )
-			ZeekML::enqueue(batches[++made - 1], 1000);
+			enqueue(batches[++made - 1], 1000);
 
 	if ( uploads && ++ticks > 40 && ticks % 3 == 0 )
 		Log::write(Conn::LOG, Conn::Info($ts=double_to_time(1768204800),

@@ -103,7 +103,7 @@ def rate(work: Path) -> Iterator[str]:
 
 
 def memory(work: Path) -> Iterator[str]:
-    samples = np.array(list(_sustain(work, "websocket", 20_000_000, "strangers=T")))
+    samples = np.array(list(_sustain(work, "websocket", 20_000_000, "ZeekML::strangers=T")))
     for millions in (1, 5, 10, 20):
         yield f"by {millions} million flows from ever-new addresses: {samples[samples[:, 0] <= millions * 1e6, 2].max():.0f} MB"
     yield f"at {np.ptp(samples[:, 0]) / np.ptp(samples[:, 1]):,.0f} flows/s"
@@ -116,7 +116,7 @@ def latency(work: Path) -> Iterator[str]:
     for transport in _TRANSPORTS:
         log.unlink(missing_ok=True)
         delays: dict[str, float] = {}
-        arguments = _zeek(feed, "batches_per_tick=1", "tick_interval=50msec", "uploads=T")
+        arguments = _zeek(feed, "ZeekML::batches_per_tick=1", "ZeekML::tick_interval=50msec", "ZeekML::uploads=T")
         with _daemon(work, transport), _running(*arguments, work=work, core=_CORES[-1]):
             while len(delays) < _ALERTS:
                 time.sleep(0.01)

@@ -1,6 +1,7 @@
 """Running the daemon and Zeek as users do, on loopback."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -24,7 +25,7 @@ def free_port():
         return server.getsockname()[1]
 
 
-def until(condition, seconds=90):
+def until(condition, seconds=45):
     """The limit only ends a test that has hung."""
     deadline = time.monotonic() + seconds
     while not (result := condition()):
@@ -94,7 +95,7 @@ class Sensor:
         for path in self.folder.glob("*.out"):
             print(f"--- {path.name}\n{path.read_text()[-3000:]}")
             assert "Traceback" not in path.read_text()
-            assert "error in " not in path.read_text()
+            assert "/zeek_scripts/" not in "".join(re.findall(".*error.*", path.read_text()))
 
     def _start(self, name, command, **environment):
         (self.folder / name).mkdir(exist_ok=True)

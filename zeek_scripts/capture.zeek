@@ -60,11 +60,11 @@ event message(words: string_vec, body: string) &priority=-5
 	if ( ! file_done )
 		return;
 
-	local open = get_conn_stats()$current_conns;
-	unchanged = open == open_before ? unchanged + 1 : 0;
-	open_before = open;
+	local remaining = get_conn_stats()$current_conns;
+	unchanged = remaining == open_before ? unchanged + 1 : 0;
+	open_before = remaining;
 	flush();
 
-	if ( flows$queued == 0 && ( open == 0 || unchanged >= patience ) )
+	if ( flows$queued == 0 && ( remaining == 0 || unchanged >= patience ) )
 		terminate();
 	}

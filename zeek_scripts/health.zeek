@@ -98,8 +98,8 @@ event message(words: string_vec, body: string)
 	{
 	if ( words[0] == "hello" && words[1] != protocol
 	    && current_time() - last_hello > takeover_after )
-		report(Version_Mismatch, fmt("The zeekml daemon speaks protocol %d and these scripts speak %s, so no flow is being scored. Install the same release of both.",
-		    extract_count(words[1]), protocol));
+		report(Version_Mismatch, fmt("The zeekml daemon speaks protocol %s and these scripts speak %s, so no flow is being scored. Install the same release of both.",
+		    words[1][:9], protocol));
 	}
 
 event zeek_init()

@@ -9,6 +9,7 @@ type Batch: record {
 	rows: string;
 	size: count;
 	made: time;
+	was_sent: bool &default=F;
 };
 
 global queue: table[count] of Batch;
@@ -35,6 +36,7 @@ function send_window()
 		{
 		++last_sent;
 		local batch = queue[last_sent];
+		batch$was_sent = T;
 		send(fmt("batch %s %d %.3f", link, last_sent, batch$made), batch$rows);
 		}
 	}
@@ -57,8 +59,19 @@ function enqueue(rows: string, size: count)
 
 	flows$seen += size;
 	flows$queued += size;
-	++last_queued;
-	queue[last_queued] = Batch($rows=rows, $size=size, $made=current_time());
+
+	# While the window is full, small batches grow, so that the daemon catches up sooner.
+	if ( last_queued in queue && ! queue[last_queued]$was_sent && queue[last_queued]$size + size <= batch_size )
+		{
+		queue[last_queued]$rows += "\n" + rows;
+		queue[last_queued]$size += size;
+		}
+	else
+		{
+		++last_queued;
+		queue[last_queued] = Batch($rows=rows, $size=size, $made=current_time());
+		}
+
 	send_window();
 	event queue_changed();
 	}

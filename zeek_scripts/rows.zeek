@@ -103,12 +103,46 @@ event zeek_init() &priority=-1000
 		}
 	}
 
-event network_time_init()
+event zeek_init()
 	{
-	started = network_time();
+	started = current_time();
 
 	if ( ! reading_traces() )
 		grace_ends = started + restart_grace;
+	}
+
+function report_on(c: connection): Conn::Info
+	{
+	local proto = get_port_transport_proto(c$id$resp_p);
+	local rec = Conn::Info($ts=c$start_time, $uid=c$uid, $id=c$id, $proto=proto,
+	    $duration=c$duration, $orig_bytes=c$orig$size, $resp_bytes=c$resp$size,
+	    $history=c$history, $zeekml_interim=T);
+
+	if ( proto == icmp )
+		rec$conn_state = "OTH";
+	else if ( /[a-z]/ !in c$history )
+		rec$conn_state = "S0";
+	else
+		rec$conn_state = proto == tcp ? "S1" : "SF";
+
+	if ( |c$service| > 0 )
+		rec$service = to_lower(join_string_set(c$service, ","));
+
+	if ( |Site::local_nets| > 0 )
+		{
+		rec$local_orig = Site::is_local_addr(c$id$orig_h);
+		rec$local_resp = Site::is_local_addr(c$id$resp_h);
+		}
+
+	if ( c$orig?$num_pkts )
+		{
+		rec$orig_pkts = c$orig$num_pkts;
+		rec$orig_ip_bytes = c$orig$num_bytes_ip;
+		rec$resp_pkts = c$resp$num_pkts;
+		rec$resp_ip_bytes = c$resp$num_bytes_ip;
+		}
+
+	return rec;
 	}
 
 # A threshold needs no timer, so connections that end soon cost no memory. Scripts
@@ -122,17 +156,12 @@ event new_connection(c: connection) &priority=50
 event conn_duration_threshold_crossed(c: connection, threshold: interval,
     is_orig: bool) &priority=-5
 	{
-	if ( interim_interval == 0secs || ! c?$conn || Conn::LOG !in Log::active_streams )
+	if ( interim_interval == 0secs || Conn::LOG !in Log::active_streams )
 		return;
 
 	ConnThreshold::set_duration_threshold(c, c$duration + interim_interval);
 
-	local open = c$conn;
-	c$conn = copy(open);
-	Conn::set_conn(c, T);
-	local rec = c$conn;
-	c$conn = open;
-	rec$zeekml_interim = T;
+	local rec = report_on(c);
 
 	if ( ! hook Log::log_stream_policy(rec, Conn::LOG) )
 		return;

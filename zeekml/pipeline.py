@@ -85,7 +85,7 @@ class Pipeline:
     ) -> tuple[NDArray[np.float32], Findings]:
         member: Member = getattr(self.model, name)
         scores, evidence, errors, oddness = member.judge(values, key("direction"))
-        odd = (oddness > member.odd_from) & key("is_call")
+        odd = (oddness > member.odd_from) & key("may_be_odd")
         streaks = self._streaks[name].add(key("channel").copy(), key("clock").copy(), odd)
         evidence[:, STREAK] = member.weigh(streaks)
         return scores, Findings(self.model.habits.discount(evidence, key("host")), streaks, errors)

@@ -29,7 +29,7 @@ def tuesday(count):
 def work(tmp_path_factory):
     work = tmp_path_factory.mktemp("captures")
     write_capture(work / "monday.pcap", pl.concat(OFFICE.hours(range(6, 14))))
-    subprocess.run(["zeek", "-C", "-r", "monday.pcap"], cwd=work, check=True)
+    subprocess.run(["zeek", "-b", "-C", "-r", "monday.pcap", "base/protocols/conn"], cwd=work, check=True)
     zeekml("train", work / "conn.log", "--model", work / "model")
     assert write_capture(work / "scan.pcap", pl.concat([tuesday(FLOWS - len(SCAN)), SCAN])) == FLOWS
     write_capture(work / "small.pcap", pl.concat([tuesday(3000), SCAN]))
@@ -58,9 +58,9 @@ def final_uids(*paths):
 
 @pytest.mark.parametrize("transport", ["websocket", "broker"])
 def test_a_scan_reaches_zeeks_notice_log_and_no_flow_is_lost(transport, sensor, work, tmp_path):
-    zeek = sensor.zeek("-r", work / "scan.pcap")
+    zeek = sensor.zeek("-b", "-r", work / "scan.pcap")
     sensor.daemon("--transport", transport, "--record", tmp_path / "rows.log")
-    assert zeek.wait(200) == 0
+    assert zeek.wait(90) == 0
     assert essentials(sensor.notices(), ["note", "src"]) == [["ZeekML::Scan", SCANNER]]
     assert len(uids := final_uids(tmp_path / "zeek/conn.log")) == FLOWS
     assert final_uids(tmp_path / "rows.log") == uids
@@ -75,7 +75,7 @@ def test_a_quiet_capture_raises_nothing_and_each_capture_is_judged_afresh(sensor
     write_capture(tmp_path / "quiet.pcap", tuesday(50_000))
     sensor.daemon()
     for name, capture in (("a", work / "small.pcap"), ("quiet", tmp_path / "quiet.pcap"), ("b", work / "small.pcap")):
-        assert sensor.zeek("-r", capture, name=name).wait(200) == 0
+        assert sensor.zeek("-b", "-r", capture, name=name).wait(90) == 0
     assert [sensor.notes(f"{name}/notice.log") for name in ("a", "quiet", "b")] == [["Scan"], [], ["Scan"]]
 
 
@@ -102,7 +102,7 @@ VETOES = {
 def test_only_rows_that_conn_log_keeps_are_sent(veto, transport, sensor, work, tmp_path):
     sensor.daemon("--transport", transport, "--record", tmp_path / "rows.log")
     script = VETOES[veto] + "\nredef ZeekML::interim_interval = 10secs;"
-    assert sensor.zeek("-r", work / "small.pcap", script=script).wait(200) == 0
+    assert sensor.zeek("-r", work / "small.pcap", script=script).wait(90) == 0
     assert final_uids(tmp_path / "rows.log") == final_uids(tmp_path / "zeek/conn.log")
     recorded = read(tmp_path / "rows.log")
     assert recorded["interim"].any()
@@ -120,7 +120,7 @@ def test_a_busy_connection_is_reported_while_open_and_an_idle_day_long_one_never
     flows = pl.concat([one_connection("10.0.1.10", 4500, 25, DAY), one_connection("10.0.1.11", 53, 1, 3 * HOUR)])
     write_capture(tmp_path / "long.pcap", flows)
     sensor.daemon("--record", tmp_path / "rows.log")
-    assert sensor.zeek("-r", tmp_path / "long.pcap").wait(200) == 0
+    assert sensor.zeek("-r", tmp_path / "long.pcap").wait(90) == 0
     (notice,) = sensor.notices()
     assert (notice["note"], notice["src"]) == ("ZeekML::Unusual_Transfer", "10.0.1.11")
     assert float(notice["ts"]) < MONDAY + 33 * HOUR
@@ -152,20 +152,21 @@ def test_a_cluster_of_two_workers_raises_each_notice_once(transport, backend, se
             common += f'redef Cluster::Backend::ZeroMQ::connect_{other}_endpoint = "tcp://127.0.0.1:{port}";\n'
     worker = """
         redef exit_only_after_terminate = T;
+        redef ZeekML::flush_interval = 1min; # of the capture's time
         event zeek_init() { suspend_processing(); }
         event Cluster::node_up(name: string, id: string) { if ( name == "manager" ) continue_processing(); }
         event Pcap::file_done(path: string) { set_network_time(network_time() + 2hrs); }"""
     paths = subprocess.check_output(["zeek-config", "--zeekpath"], text=True).strip()
     environment = {"ZEEKPATH": f"{paths}:{tmp_path}", "ZEEK_DEFAULT_LISTEN_ADDRESS": "127.0.0.1"}
-    manager = sensor.zeek(script=common, CLUSTER_NODE="manager", **environment)
+    manager = sensor.zeek("-b", script=common, CLUSTER_NODE="manager", **environment)
     sensor.daemon("--transport", transport, "--record", tmp_path / "rows.log")
     until(sensor.is_healthy)
     for index in (0, 1):
         name = f"worker-{index}"
         sensor.zeek(
-            "-r", tmp_path / f"{index}.pcap", script=common + worker, name=name, CLUSTER_NODE=name, **environment
+            "-b", "-r", tmp_path / f"{index}.pcap", script=common + worker, name=name, CLUSTER_NODE=name, **environment
         )
-    until(lambda: sensor.scored() >= FLOWS and len(final_uids(tmp_path / "rows.log")) == FLOWS, 200)
+    until(lambda: sensor.scored() >= FLOWS and len(final_uids(tmp_path / "rows.log")) == FLOWS, 90)
     until(sensor.notes)
     stop(manager)
     assert essentials(sensor.notices(), ["note", "src", "peer_descr"]) == [["ZeekML::Scan", SCANNER, "manager"]]

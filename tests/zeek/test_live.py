@@ -103,7 +103,9 @@ def test_a_restarted_zeek_is_found_again_and_its_mid_stream_rows_raise_nothing(t
     tell(sensor, "stop")
     sensor.zeek(script=FEED)
     until(sensor.is_healthy)
+    time.sleep(1)
     assert (counts(sensor)["written"], counts(sensor)["seen"]) == (200, 0)
+    assert sensor.scored() == first
     tell(sensor, "scan")
     until(lambda: sensor.scored() == first + 200)
     assert until(sensor.notes) == ["Scan"]

@@ -4,7 +4,7 @@ import json
 import logging
 import ssl
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 from websockets.exceptions import InvalidMessage, WebSocketException
@@ -21,13 +21,14 @@ class WebSocketTransport:
     name = "WebSocket"
 
     def __init__(self, endpoint: Endpoint) -> None:
+        self._resources = ExitStack()
         with _as_connection_error():
             try:
-                self._socket = _open(endpoint, _mutual_tls(endpoint.tls) if endpoint.tls else None)
+                self._socket = self._open(endpoint, _mutual_tls(endpoint.tls) if endpoint.tls else None)
             except InvalidMessage:
                 if endpoint.tls:
                     raise
-                self._socket = _open(endpoint, _anonymous_tls())
+                self._socket = self._open(endpoint, _anonymous_tls())
             try:
                 self._socket.send(json.dumps([DAEMON_TOPIC]))
                 self._socket.recv(CONNECT_SECONDS)  # the acknowledgement
@@ -47,20 +48,20 @@ class WebSocketTransport:
         return []
 
     def close(self) -> None:
-        self._socket.close()
+        self._resources.close()
 
-
-def _open(endpoint: Endpoint, context: ssl.SSLContext | None) -> ClientConnection:
-    host = f"[{endpoint.host}]" if ":" in endpoint.host else endpoint.host
-    return connect(
-        f"{'wss' if context else 'ws'}://{host}:{endpoint.websocket_port}/v1/messages/json",
-        ssl=context,
-        proxy=None,  # flows must not leave by way of $https_proxy
-        compression=None,
-        open_timeout=CONNECT_SECONDS,
-        close_timeout=1,
-        max_size=MAX_MESSAGE_BYTES,
-    )
+    def _open(self, endpoint: Endpoint, context: ssl.SSLContext | None) -> ClientConnection:
+        host = f"[{endpoint.host}]" if ":" in endpoint.host else endpoint.host
+        opening = connect(
+            f"{'wss' if context else 'ws'}://{host}:{endpoint.websocket_port}/v1/messages/json",
+            ssl=context,
+            proxy=None,  # flows must not leave by way of $https_proxy
+            compression=None,
+            open_timeout=CONNECT_SECONDS,
+            close_timeout=1,
+            max_size=MAX_MESSAGE_BYTES,
+        )
+        return self._resources.enter_context(opening)
 
 
 def _mutual_tls(tls: Tls) -> ssl.SSLContext:

@@ -4,6 +4,7 @@ from numba import njit
 
 from zeekml.features.tables import Record
 
+_PAST = 1.5
 _ESTABLISHED = 20  # flows before a service's own peaks are a better guide than the whole network's
 
 
@@ -47,3 +48,13 @@ def fill_excess(host: Record, route: Record, area: Record, service: Record, netw
     out["usual_busy_seconds"], out["usual_sent_hour"] = kind["busy_seconds"], kind["channel_sent_hour"]
     out["excess_busy_seconds"] = _excess(out["busy_seconds"], kind["busy_seconds"], 60)
     out["excess_sent_hour"] = _excess(out["channel_sent_hour"], kind["channel_sent_hour"], 20_000)
+
+
+@njit(cache=True)
+def is_past_peak(area: Record, out: Record) -> bool:
+    """A detector may rebuild a rare but familiar channel badly, so its error counts only past what training saw."""
+    past: bool = (
+        out["channel_flows_hour"] > _PAST * area["channel_flows_hour"]
+        or out["channel_sent_hour"] > _PAST * area["channel_sent_hour"]
+    )
+    return past

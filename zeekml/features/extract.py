@@ -9,13 +9,15 @@ from numpy.typing import NDArray
 from zeekml.features.catalog import COLUMNS, MEASURES
 from zeekml.features.clock import MAX_STEP, advance
 from zeekml.features.context import LONG, Context, elapse, fading, is_first_try, update_channel, update_host
-from zeekml.features.excess import fill_excess
+from zeekml.features.excess import fill_excess, is_past_peak
 from zeekml.features.keys import KEYS, fill_keys
 from zeekml.features.knowledge import Knowledge, look_up
 from zeekml.features.tables import Record, Table, claim, mix
 from zeekml.logs.flows import FLOW, Direction, Flows, Proto, State
 from zeekml.logs.locality import Locality
 from zeekml.units import DAY, HOUR, MINUTE
+
+_KEEP_ALIVE = 10.0  # seconds between packets
 
 
 @dataclass(frozen=True)
@@ -106,7 +108,7 @@ def _measure(
         update_host(host, elapse(host, start, clock), failed, new_host, probe and fresh and not new_host, new_port)
 
         _read_context(host, channel, probe, novel, out)
-        keys["is_call"] = not (interim or out["is_failing"])
+        keys["may_be_odd"] = is_past_peak(area, out) and not (interim or out["is_failing"])
         own = entries[look_up(known, buckets, keys["host"])]
         out["is_new_host"] = own["flows"] == 0
         fill_excess(own, route, area, service, entries[look_up(known, buckets, keys["network"])], out)
@@ -122,8 +124,8 @@ def _describe(flow: Record, direction: int, recognised: bool, out: Record) -> No
     out["sent_bytes"], out["received_bytes"] = (resp_bytes, orig_bytes) if inbound else (orig_bytes, resp_bytes)
     out["sent_packets"] = flow["resp_pkts"] if inbound else flow["orig_pkts"]
     out["received_packets"] = flow["orig_pkts"] if inbound else flow["resp_pkts"]
-    # An idle connection, held open by a keep-alive now and then, is busy for few of its seconds.
-    out["busy_seconds"] = min(flow["duration"], out["sent_packets"])
+    # However long an idle connection is held open, its keep-alives do not make it busy.
+    out["busy_seconds"] = min(flow["duration"], max(out["sent_packets"] - flow["duration"] / _KEEP_ALIVE, 0))
     out["is_tcp"] = flow["proto"] == Proto.TCP.value
     out["is_udp"] = flow["proto"] == Proto.UDP.value
     out["is_icmp"] = flow["proto"] == Proto.ICMP.value

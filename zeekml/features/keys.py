@@ -17,7 +17,7 @@ KEYS = np.dtype(
         ("network", "u8"),  # all traffic that goes this way
         ("clock", "f8"),
         ("direction", "u1"),
-        ("is_call", "?"),  # it has ended, and is not one of a run of failures
+        ("may_be_odd", "?"),  # it has ended, is no retry, and its channel is busier than any like it was
     ],
     align=True,
 )

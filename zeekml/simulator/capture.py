@@ -10,6 +10,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 _MAX_PAYLOAD = 64
+_MAX_DURATION = 50.0  # within Zeek's idle timeouts, which would split the flow
 _SYN, _FIN, _RST, _ACK = 2, 1, 4, 16
 # Every frame is padded to one size, and IP's length says where the packet ends.
 _FRAME = np.dtype(
@@ -67,7 +68,7 @@ def _frames(flows: pl.DataFrame, proto: str, state: str) -> NDArray[np.void]:
     ):
         side, way = int(not forward), 1 if forward else -1
         payload = payloads[:, side] * has_payload
-        when = ((flows["ts"] + share * flows["duration"]).to_numpy() * 1e6).astype(np.int64) + 100 * step
+        when = ((flows["ts"] + share * flows["duration"].clip(0, _MAX_DURATION)).to_numpy() * 1e6).astype(np.int64) + 100 * step
         packet["seconds"], packet["microseconds"] = np.divmod(when, 10**6)
         packet["lengths"], packet["ethertype"], packet["version"], packet["ttl"] = (
             _FRAME.itemsize - 16,
