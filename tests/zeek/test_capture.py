@@ -137,8 +137,9 @@ def test_a_cluster_of_two_workers_raises_each_notice_once(transport, backend, se
     for index in (0, 1):  # split by connection, as a load balancer does
         write_capture(tmp_path / f"{index}.pcap", flows.filter(pl.col("id.resp_h").hash() % 2 == index))
     (tmp_path / "cluster-layout.zeek").write_text(f"""
-        redef Cluster::manager_is_logger = T;
+        redef Cluster::manager_is_logger = F;
         redef Cluster::nodes = {{
+            ["logger"] = [$node_type=Cluster::LOGGER, $ip=127.0.0.1, $p={free_port()}/tcp, $manager="manager"],
             ["manager"] = [$node_type=Cluster::MANAGER, $ip=127.0.0.1, $p={free_port()}/tcp],
             ["worker-0"] = [$node_type=Cluster::WORKER, $ip=127.0.0.1, $manager="manager"],
             ["worker-1"] = [$node_type=Cluster::WORKER, $ip=127.0.0.1, $manager="manager"],
@@ -158,7 +159,8 @@ def test_a_cluster_of_two_workers_raises_each_notice_once(transport, backend, se
         event Pcap::file_done(path: string) { set_network_time(network_time() + 2hrs); }"""
     paths = subprocess.check_output(["zeek-config", "--zeekpath"], text=True).strip()
     environment = {"ZEEKPATH": f"{paths}:{tmp_path}", "ZEEK_DEFAULT_LISTEN_ADDRESS": "127.0.0.1"}
-    manager = sensor.zeek("-b", script=common, CLUSTER_NODE="manager", **environment)
+    logger = sensor.zeek("-b", script=common, CLUSTER_NODE="logger", **environment)
+    sensor.zeek("-b", script=common, name="manager", CLUSTER_NODE="manager", **environment)
     sensor.daemon("--transport", transport, "--record", tmp_path / "rows.log")
     until(sensor.is_healthy)
     for index in (0, 1):
@@ -168,7 +170,7 @@ def test_a_cluster_of_two_workers_raises_each_notice_once(transport, backend, se
         )
     until(lambda: sensor.scored() >= FLOWS and len(final_uids(tmp_path / "rows.log")) == FLOWS, 90)
     until(sensor.notes)
-    stop(manager)
+    stop(logger)
     assert essentials(sensor.notices(), ["note", "src", "peer_descr"]) == [["ZeekML::Scan", SCANNER, "manager"]]
     names = ["uid", "note", "msg", "src", "dst"]
     assert essentials(scored(sensor, tmp_path / "rows.log"), names) == essentials(sensor.notices(), names)
