@@ -1,4 +1,4 @@
-"""`python -m benchmarks.live [EXPERIMENT...]` times the Zeek scripts and the daemon. It needs zeek on PATH, and Linux."""
+"""`python -m benchmarks.live [EXPERIMENT...]` times the Zeek scripts and the daemon, on Linux with zeek on PATH."""
 
 import os
 import re
@@ -50,7 +50,7 @@ def _daemon(work: Path, transport: str) -> Iterator["subprocess.Popen[bytes]"]:
 
 def _zeek(*arguments: str | Path) -> list[str | Path]:
     ports = [f"ZeekML::{name}_port={_PORTS[name]}/tcp" for name in _TRANSPORTS]
-    return ["zeek", "-C", str(files("zeekml_scripts")), *arguments, *ports]
+    return ["zeek", "-b", "-C", str(files("zeekml_scripts")), *arguments, *ports]
 
 
 def _metric(name: str) -> float:
@@ -62,8 +62,10 @@ def _metric(name: str) -> float:
 
 
 def scripts(work: Path) -> Iterator[str]:
-    """Zeek's CPU time on a capture, with and without the scripts: the least of five runs each."""
+    """Zeek's CPU time on a capture, with and without the scripts: the least of three runs each."""
     flows = write_capture(work / "x.pcap", pl.concat(first_flows(_CAPTURED, _HOSTS, 176)))
+
+    bare = ["zeek", "-b", "-C", "base/protocols/conn", "base/frameworks/notice"]
 
     def cpu_seconds(*command: str | Path) -> float:
         with _running(*command, work=work, core=_CORES[-1]) as process:
@@ -72,9 +74,9 @@ def scripts(work: Path) -> Iterator[str]:
 
     for transport in _TRANSPORTS:
         with _daemon(work, transport):
-            runs = [(cpu_seconds("zeek", "-C", "-r", "x.pcap"), cpu_seconds(*_zeek("-r", "x.pcap"))) for _ in range(5)]
-        alone, loaded = np.min(runs, 0)
-        yield f"{transport}: Zeek alone {alone / flows * 1e6:.1f} µs a flow; the scripts add {(loaded - alone) / flows * 1e6:.1f}"
+            runs = [(cpu_seconds(*bare, "-r", "x.pcap"), cpu_seconds(*_zeek("-r", "x.pcap"))) for _ in range(3)]
+        alone, loaded = np.min(runs, 0) / flows * 1e6
+        yield f"{transport}: Zeek alone {alone:.1f} µs a flow; the scripts add {loaded - alone:.1f}"
 
 
 def _write_rows(path: Path, count: int) -> None:
@@ -105,7 +107,8 @@ def rate(work: Path) -> Iterator[str]:
 def memory(work: Path) -> Iterator[str]:
     samples = np.array(list(_sustain(work, "websocket", 20_000_000, "ZeekML::strangers=T")))
     for millions in (1, 5, 10, 20):
-        yield f"by {millions} million flows from ever-new addresses: {samples[samples[:, 0] <= millions * 1e6, 2].max():.0f} MB"
+        peak = samples[samples[:, 0] <= millions * 1e6, 2].max()
+        yield f"by {millions} million flows from ever-new addresses: {peak:.0f} MB"
     yield f"at {np.ptp(samples[:, 0]) / np.ptp(samples[:, 1]):,.0f} flows/s"
 
 

@@ -16,7 +16,7 @@ from zeekml.features.windows import WINDOW
 from zeekml.logs.flows import Flows
 from zeekml.logs.locality import Locality
 from zeekml.logs.survey import Survey
-from zeekml.models.budget import THRESHOLDS, Budget, default_notices_per_day
+from zeekml.models.budget import Budget, default_notices_per_day
 from zeekml.models.cnn_bilstm_ae import CnnBiLstmConfig
 from zeekml.models.habits import Habits
 from zeekml.models.model import Model
@@ -96,7 +96,7 @@ def learn(
     del sampler, flows, windows
 
     hosts, days = survey.local_hosts, max(survey.seconds, 1) / DAY
-    budget = Budget(notices_per_day or default_notices_per_day(hosts), hosts, days, (0,) * len(THRESHOLDS))
+    budget = Budget(notices_per_day or default_notices_per_day(hosts), hosts, days)
     model = Model(sovae, sequence, knowledge, survey.locality, habits, budget, seed, {})
     dry_run = replay(model, judged("Replaying the log"))
     if dry_run.suspects:
@@ -110,7 +110,12 @@ def learn(
         "pruned": pruned,
         "left_out": [notice.msg for notice in dry_run.suspects],
     }
-    model = replace(model, knowledge=knowledge, budget=replace(budget, counts=dry_run.counts), training=training)
+    model = replace(
+        model,
+        knowledge=knowledge,
+        budget=replace(budget, counts=dry_run.counts, worst_host=dry_run.worst_host),
+        training=training,
+    )
     return Learned(model, selection, pruned, dry_run.suspects)
 
 

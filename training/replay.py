@@ -1,6 +1,7 @@
 """A dry run over the training log. It sets the budget's threshold, and finds the episodes not to learn from."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
@@ -28,6 +29,7 @@ _MAX_LISTED = 1000
 @dataclass(frozen=True)
 class Replay:
     counts: tuple[int, ...]  # at each of THRESHOLDS
+    worst_host: tuple[int, ...]
     suspects: list[Notice]
     owners: list[list[NDArray[np.uint64]]]  # of the suspects' episodes, by part and behaviour
 
@@ -43,24 +45,37 @@ class Replay:
 
 def replay(model: Model, batches: Iterable[tuple[Flows, Knowledge, int]]) -> Replay:
     pipeline, suspicious = Pipeline(model), Episodes(model.seed)
-    ladder = [Episodes(model.seed) for _ in THRESHOLDS]
-    counts, suspects = np.zeros(len(THRESHOLDS), int), list[Notice]()
-    none = np.empty(0, np.uint64)
-    raised, notable = [none] * len(BEHAVIOURS), [[none] * len(BEHAVIOURS) for _ in range(PARTS)]
+    ladder = [(Episodes(model.seed), Counter[int]()) for _ in THRESHOLDS]
+    suspects, distrusted = list[Notice](), [set[int]() for _ in range(PARTS)]
+    # Hosts, with the owners of their notable evidence, by part and behaviour.
+    notable = [[set[tuple[int, int]]() for _ in BEHAVIOURS] for _ in range(PARTS)]
     for flows, knowledge, part in batches:
         pipeline.model = replace(model, knowledge=knowledge)
         evidence = pipeline.judge(flows).evidence
-        for rung, threshold in enumerate(THRESHOLDS):
-            firings = ladder[rung].fire(evidence, threshold)
-            counts[rung] += np.count_nonzero(firings["number"])
-            for kind in range(len(BEHAVIOURS)) if threshold == _SUSPICIOUS else ():
-                owners = evidence.owners[:, kind]
-                raised[kind] = np.union1d(raised[kind], owners[(firings["number"] > 0) & (firings["kind"] == kind)])
-                notable[part][kind] = np.union1d(notable[part][kind], owners[evidence.strengths[:, kind] >= NOTABLE])
+        hosts = evidence.rows.keys["host"]
+        for threshold, (episodes, by_host) in zip(THRESHOLDS, ladder, strict=True):
+            by_host.update(fired := hosts[episodes.fire(evidence, threshold)["number"] > 0].tolist())
+            if threshold == _SUSPICIOUS:
+                distrusted[part].update(fired)
+        for kind, seen in enumerate(notable[part]):
+            rows = evidence.strengths[:, kind] >= NOTABLE
+            seen.update(zip(hosts[rows].tolist(), evidence.owners[rows, kind].tolist(), strict=True))
         if len(suspects) < _MAX_LISTED:
             suspects += [notice for notice in suspicious.add(evidence, _SUSPICIOUS) if notice.number == 1]
-    owners_by_part = [list(map(np.intersect1d, in_part, raised)) for in_part in notable]
-    return Replay(tuple(counts.tolist()), suspects, owners_by_part)
+    # Around a strong episode, the same host's weaker ones are not trusted either, nor its own tail in another part.
+    tainted = {
+        owner
+        for part, kinds in enumerate(notable)
+        for seen in kinds
+        for host, owner in seen
+        if host in distrusted[part]
+    }
+    owners = [
+        [np.array([owner for _, owner in seen if owner in tainted], np.uint64) for seen in kinds] for kinds in notable
+    ]
+    counts = tuple(by_host.total() for _, by_host in ladder)
+    worst = tuple(max(by_host.values(), default=0) for _, by_host in ladder)
+    return Replay(counts, worst, suspects, owners)
 
 
 def expected_range(budget: Budget) -> tuple[float, float]:

@@ -112,7 +112,7 @@ def load_model(folder: Path, device: torch.device, notices_per_day: float | None
         knowledge=index_knowledge(tensors["knowledge.keys"].copy(), peaks),
         locality=Locality(tuple(map(ip_network, manifest["locality"]["networks"])), manifest["locality"]["exclusive"]),
         habits=Habits(tensors["habits.hosts"], tensors["habits.bars"]),
-        budget=Budget(**manifest["budget"] | {"counts": tuple(manifest["budget"]["counts"])}).of(notices_per_day),
+        budget=Budget(**manifest["budget"]).of(notices_per_day),
         seed=manifest["seed"],
         training=manifest["training"],
         version=f"{path.absolute()} ({checksum[:8]})",

@@ -14,7 +14,7 @@ def test_a_network_full_of_short_lived_pollers_gets_a_higher_bar(office, model_f
         random, start = np.random.default_rng(day), MONDAY + 24 * day * HOUR
         pollers = [
             connections(
-                random, start + n * 1800 + 30 * np.arange(34), "10.0.1.10", f"{100 + n}.{day}.0.1", 443, sent=300
+                random, start + n * 1800 + 30 * np.arange(34), f"10.0.8.{n}", f"{100 + n}.{day}.0.1", 443, sent=300
             )
             for n in range(46)
         ]
@@ -22,8 +22,18 @@ def test_a_network_full_of_short_lived_pollers_gets_a_higher_bar(office, model_f
         return tmp_path / "conn.log"
 
     def notices(*arguments):
-        return int(re.search(r"(\d+) notices? in", zeekml("score", *arguments).stdout)[1])
+        return sum(map(int, re.findall(r"(\d+) (?:notices? in|more summarised)", zeekml("score", *arguments).stdout)))
 
     zeekml("train", day_with_pollers(0))
-    assert notices(day_with_pollers(1), "--model", model_folder) == 46
+    assert notices(day_with_pollers(1), "--model", model_folder) >= 46
     assert notices(day_with_pollers(1)) <= 5
+
+
+def test_one_hosts_many_episodes_do_not_raise_everyones_threshold(office, tmp_path):
+    random = np.random.default_rng(0)
+    implants = [
+        connections(random, MONDAY + 10 * HOUR + 30 * np.arange(40), "10.0.1.10", f"{100 + n}.0.0.1", 443, sent=300)
+        for n in range(12)
+    ]
+    write_conn_log(tmp_path / "conn.log", office.hours(range(24)), implants)
+    assert "sets the threshold at 1. " in zeekml("train", tmp_path / "conn.log").stdout

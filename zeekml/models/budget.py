@@ -1,5 +1,6 @@
 """The threshold that a number of false notices a day allows."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -20,7 +21,8 @@ class Budget:
     notices_per_day: float
     hosts: int
     days: float  # that the replay covered
-    counts: tuple[int, ...]  # the replay's notices at each of THRESHOLDS
+    counts: Sequence[int] = (0,) * len(THRESHOLDS)  # the replay's notices at each of THRESHOLDS
+    worst_host: Sequence[int] = (0,) * len(THRESHOLDS)  # the most of those that one host had
 
     def of(self, notices_per_day: float | None) -> "Budget":
         return self if notices_per_day is None else replace(self, notices_per_day=notices_per_day)
@@ -33,7 +35,8 @@ class Budget:
     def rung(self) -> int:
         """The lowest threshold at which neither the replay nor a typical network would go over the budget."""
         typical = default_notices_per_day(self.hosts) * np.exp(-_DECAY * (np.array(THRESHOLDS) - 1))
-        # What even the highest threshold reports is likely a real attack, and no reason to raise it.
-        replayed = (np.array(self.counts) - self.counts[-1] - _CHANCE_NOTICES) / self.days
+        # One host's notices, and what even the highest threshold reports, may well be attacks, and must not blind it.
+        counts = np.subtract(self.counts, self.worst_host)
+        replayed = (counts - counts[-1] - _CHANCE_NOTICES) / self.days
         over = np.flatnonzero(np.maximum(typical, replayed) > self.notices_per_day)
         return min(int(over.max(initial=-1)) + 1, len(THRESHOLDS) - 1)

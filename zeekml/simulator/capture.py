@@ -68,7 +68,9 @@ def _frames(flows: pl.DataFrame, proto: str, state: str) -> NDArray[np.void]:
     ):
         side, way = int(not forward), 1 if forward else -1
         payload = payloads[:, side] * has_payload
-        when = ((flows["ts"] + share * flows["duration"].clip(0, _MAX_DURATION)).to_numpy() * 1e6).astype(np.int64) + 100 * step
+        when = ((flows["ts"] + share * flows["duration"].clip(0, _MAX_DURATION)).to_numpy() * 1e6).astype(
+            np.int64
+        ) + 100 * step
         packet["seconds"], packet["microseconds"] = np.divmod(when, 10**6)
         packet["lengths"], packet["ethertype"], packet["version"], packet["ttl"] = (
             _FRAME.itemsize - 16,
