@@ -6,6 +6,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.support import read
+from zeekml.features.catalog import EXCESS_FEATURES
 from zeekml.logs.locality import Locality
 from zeekml.logs.survey import survey_log
 from zeekml.models.device import prepare_device
@@ -20,7 +21,7 @@ def flows(attacked):
 
 
 def outcome(model, batches):
-    pipeline = Pipeline(model)
+    pipeline = Pipeline(model, with_scores=True)
     results = [pipeline.process(batch) for batch in batches]
     scores = {name: np.concatenate([result.scores[name] for result in results]).tobytes() for name in results[0].scores}
     return [notice for result in results for notice in result.notices], scores
@@ -52,3 +53,13 @@ def test_each_detectors_evidence_alone_can_raise_notices(muted, model, flows):
     member = getattr(model, muted)
     notices, _ = outcome(replace(model, **{muted: replace(member, bars=member.bars * np.inf)}), [flows])
     assert {"ZeekML::Scan", "ZeekML::Beacon"} <= {notice.note for notice in notices}
+
+
+@settings(max_examples=10)
+@given(cuts=st.lists(st.integers(0, 8000), max_size=10))
+def test_sparing_the_detectors_ordinary_flows_changes_no_evidence(cuts, model, flows):
+    spared, whole = Pipeline(model), Pipeline(model, with_scores=True).process(flows)
+    results = [spared.process(batch) for batch in np.split(flows, sorted(cuts))]
+    assert [notice for result in results for notice in result.notices] == whole.notices
+    assert np.array_equal(np.concatenate([result.evidence.strengths for result in results]), whole.evidence.strengths)
+    assert np.array_equal(whole.batch.keys["excess"], whole.batch.columns(EXCESS_FEATURES).max(1))

@@ -78,5 +78,5 @@ class Sampler:
 
 
 def _add_windows(reservoir: Reservoir, windows: FullWindows) -> None:
-    pairs = windows.key("pair").reshape(-1, WINDOW)
+    pairs = windows.keys()["pair"].reshape(-1, WINDOW)
     reservoir.add(windows.columns(FEATURES), pairs, windows.batch.keys.take(windows.last_rows))

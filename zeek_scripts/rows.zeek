@@ -30,22 +30,19 @@ function is_mid_stream(rec: Conn::Info): bool
 	    && rec$duration > resumed_within;
 	}
 
+# The columns are those of zeekml/daemon/protocol.py. cat_sep takes half the time of fmt.
 function take(rec: Conn::Info)
 	{
 	rec$zeekml_due = F;
 
-	# At exit Zeek cuts every open connection short.
-	if ( zeek_is_terminating() || ( rec$ts < grace_ends && is_mid_stream(rec) ) )
+	if ( rec$ts < grace_ends && is_mid_stream(rec) )
 		return;
 
 	local id = rec$id;
-
-	# The columns are those of zeekml/daemon/protocol.py.
-	pending += fmt("%.6f\t%s\t%s\t%d\t%s\t%d\t%s\t%s\t%.6f\t%d\t%d\t%s\t%s\t%s\t%d\t%d\t%d\t%d\t%s",
-	    rec$ts, rec$uid, id$orig_h, id$orig_p, id$resp_h, id$resp_p, rec$proto,
-	    rec?$service ? rec$service : "-", rec?$duration ? rec$duration : 0secs,
-	    rec?$orig_bytes ? rec$orig_bytes : 0, rec?$resp_bytes ? rec$resp_bytes : 0,
-	    rec?$conn_state ? rec$conn_state : "OTH",
+	pending += cat_sep("\t", "-", rec$ts, rec$uid, id$orig_h, id$orig_p, id$resp_h,
+	    id$resp_p, rec$proto, rec?$service ? rec$service : "-",
+	    rec?$duration ? |rec$duration| : 0.0, rec?$orig_bytes ? rec$orig_bytes : 0,
+	    rec?$resp_bytes ? rec$resp_bytes : 0, rec?$conn_state ? rec$conn_state : "OTH",
 	    rec?$local_orig ? ( rec$local_orig ? "T" : "F" ) : "-",
 	    rec?$local_resp ? ( rec$local_resp ? "T" : "F" ) : "-",
 	    rec?$orig_pkts ? rec$orig_pkts : 0, rec?$orig_ip_bytes ? rec$orig_ip_bytes : 0,
@@ -78,7 +75,7 @@ hook after_own_policy(rec: Conn::Info, id: Log::ID, filter: Log::Filter)
 	if ( ! hook own_policies[filter$name](rec, id, filter) )
 		break;
 
-	if ( rec$zeekml_due )
+	if ( rec$zeekml_due && filter$name in followed )
 		take(rec);
 	}
 
@@ -109,6 +106,13 @@ event zeek_init()
 
 	if ( ! reading_traces() )
 		grace_ends = started + restart_grace;
+	}
+
+# At exit Zeek cuts every open connection short, and those rows are not sent.
+event net_done(t: time) &priority=1000
+	{
+	flush();
+	followed = table();
 	}
 
 function report_on(c: connection): Conn::Info

@@ -1,14 +1,14 @@
 """Flows in, notices out. The result does not depend on where batches are cut."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from zeekml.alerts.allowlist import Rule
-from zeekml.alerts.evidence import Evidence, Findings, gather_evidence
+from zeekml.alerts.evidence import NOTABLE, Evidence, Findings, gather_evidence
 from zeekml.alerts.notice import Notice
 from zeekml.alerts.triage import Triage
 from zeekml.features.context import new_context
@@ -24,7 +24,7 @@ from zeekml.models.streaks import Streaks
 
 @dataclass(frozen=True)
 class Judged:
-    scores: dict[str, NDArray[np.float32]]  # a value for each flow
+    scores: dict[str, NDArray[np.float32]]  # a value for each flow, if they were asked for
     batch: Measured
     evidence: Evidence
 
@@ -38,9 +38,12 @@ class Result(Judged):
 class Pipeline:
     """`model` and `rules` may be replaced between batches: what hosts have been doing depends on neither."""
 
-    def __init__(self, model: Model, rules: tuple[Rule, ...] = (), seed: int | None = None) -> None:
+    def __init__(
+        self, model: Model, rules: tuple[Rule, ...] = (), seed: int | None = None, *, with_scores: bool = False
+    ) -> None:
         """`seed` is that of saved tables which are to be restored."""
         self.model, self.rules, self.seed = model, rules, model.seed if seed is None else seed
+        self._with_scores = with_scores
         self._context = new_context(self.seed)
         self._windows = Windows(self.seed)
         self._streaks = {"sovae": Streaks(self.seed), "sequence": Streaks(self.seed)}
@@ -66,29 +69,37 @@ class Pipeline:
         model = self.model
         batch = measure(flows, model.locality, model.knowledge, self._context)
         windows = self._windows.add(batch)
-        flow_errors, of_flows = self._consult("sovae", batch.columns(model.sovae.features), batch.keys.__getitem__)
-        step_errors, of_windows = self._consult("sequence", windows.columns(model.sequence.features), windows.key)
-        evidence = gather_evidence(windows, of_flows, of_windows)
-
-        window_error = np.full(len(flows), np.nan, np.float32)
-        window_error[windows.last_rows] = step_errors.reshape(-1, WINDOW).mean(1)
-        scores = {
-            "score": np.maximum.reduce(list(of_flows.strengths.T)) / np.float32(model.budget.threshold),
-            "reconstruction_error": flow_errors[:, 0],
-            "quantization_error": flow_errors[:, 1],
-            "window_error": window_error,
-        }
-        return Judged(scores, batch, evidence)
+        flow_errors, of_flows = self._consult("sovae", batch.keys, batch.take, ())
+        step_errors, of_windows = self._consult(
+            "sequence", windows.keys(), lambda steps: windows.take(windows.rows[steps]), (WINDOW,)
+        )
+        scores = {}
+        if self._with_scores:
+            window_error = np.full(len(flows), np.nan, np.float32)
+            window_error[windows.last_rows] = step_errors.reshape(-1, WINDOW).mean(1)
+            scores = {
+                "score": np.maximum.reduce(list(of_flows.strengths.T)) / np.float32(model.budget.threshold),
+                "reconstruction_error": flow_errors[:, 0],
+                "quantization_error": flow_errors[:, 1],
+                "window_error": window_error,
+            }
+        return Judged(scores, batch, gather_evidence(windows, of_flows, of_windows))
 
     def _consult(
-        self, name: str, values: NDArray[np.float32], key: Callable[[str], NDArray[Any]]
+        self, name: str, keys: Table, take: Callable[[NDArray[np.int64]], Measured], unit: tuple[int, ...]
     ) -> tuple[NDArray[np.float32], Findings]:
+        """A detector is spared the flows or windows (of shape `unit`) in which it could find nothing notable."""
         member: Member = getattr(self.model, name)
-        scores, evidence, errors, oddness = member.judge(values, key("direction"))
-        odd = (oddness > member.odd_from) & key("may_be_odd")
-        streaks = self._streaks[name].add(key("channel").copy(), key("clock").copy(), odd)
+        size = math.prod(unit)
+        wanted = keys["may_be_odd"] | (keys["excess"] >= member.least_excess(NOTABLE)) | self._with_scores
+        rows = np.flatnonzero(wanted.reshape(-1, size).any(1).repeat(size))
+        values = take(rows).columns(member.features).reshape(-1, *unit, len(member.features))
+        scores, evidence, errors, oddness = member.judge(values, keys["direction"][rows])
+        odd = np.zeros(len(keys), bool)
+        odd[rows] = (oddness > member.odd_from) & keys["may_be_odd"][rows]
+        streaks = self._streaks[name].add(keys["channel"].copy(), keys["clock"].copy(), odd)[rows]
         evidence[:, STREAK] = member.weigh(streaks)
-        return scores, Findings(self.model.habits.discount(evidence, key("host")), streaks, errors)
+        return scores, Findings(rows, self.model.habits.discount(evidence, keys["host"][rows]), streaks, errors)
 
     @property
     def _clock(self) -> float:

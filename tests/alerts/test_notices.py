@@ -1,3 +1,4 @@
+import re
 from functools import partial
 
 import numpy as np
@@ -6,7 +7,7 @@ import pytest
 
 from tests.support import read_notices, zeekml
 from zeekml.simulator.conn_log import write_conn_log
-from zeekml.simulator.office import FILE_SERVER, MONDAY, WEB_SERVER
+from zeekml.simulator.office import FILE_SERVER, MONDAY, RESOLVER, WEB_SERVER
 from zeekml.simulator.traffic import connections
 from zeekml.units import DAY, HOUR
 
@@ -90,3 +91,11 @@ def test_a_floods_sentence_counts_the_burst_and_not_the_hours_before_it(notices_
     starts = NINE + np.concatenate([[0, 60], 4 * HOUR + 0.01 * np.arange(400)])
     (notice,) = notices_with(flows(starts, "10.0.1.10", "203.0.113.8", 8443, sent=10 * np.arange(402) % 700 * 3))
     assert " times in one minute" in notice["msg"]
+
+
+def test_a_tunnel_through_the_usual_resolver_is_a_streak_that_names_its_features(notices_with):
+    sizes = np.random.default_rng(0).integers(60, 230, 3000)
+    lookups = flows(NINE + 1.2 * np.arange(3000), "10.0.1.12", RESOLVER, 53, proto="udp", service="dns", sent=sizes)
+    (notice,) = notices_with(lookups)
+    assert notice["note"] == "ZeekML::Other"
+    assert re.search(r"calls in an hour [\d,]+ \(usual \d+\)", notice["sub"])

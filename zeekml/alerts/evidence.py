@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -33,6 +33,7 @@ class Evidence:
 class Findings(NamedTuple):
     """One detector's, for every flow that it saw."""
 
+    rows: NDArray[np.int64]  # of the batch, or of its windows laid end to end
     strengths: NDArray[np.float32]
     streaks: NDArray[np.float32]
     errors: NDArray[np.float32]
@@ -40,12 +41,10 @@ class Findings(NamedTuple):
 
 def gather_evidence(windows: FullWindows, of_flows: Findings, of_windows: Findings) -> Evidence:
     """A window's evidence takes its turn after the flow that filled it, wherever the batch was cut."""
-    flows, steps = _notable(of_flows.strengths), _notable(of_windows.strengths)
+    (flows, *by_flow), (steps, *by_step) = _notable(of_flows), _notable(of_windows)
     turns = np.concatenate([flows, windows.last_rows[steps // WINDOW]])
     order = np.argsort(turns, kind="stable")
-    strengths, streaks, errors = (
-        np.concatenate([a[flows], b[steps]])[order] for a, b in zip(of_flows, of_windows, strict=True)
-    )
+    strengths, streaks, errors = (np.concatenate(both)[order] for both in zip(by_flow, by_step, strict=True))
     return Evidence(
         windows.take(np.concatenate([flows, windows.rows[steps]])[order]),
         np.where(order < len(flows), SOVAE, SEQUENCE),
@@ -56,5 +55,6 @@ def gather_evidence(windows: FullWindows, of_flows: Findings, of_windows: Findin
     )
 
 
-def _notable(strengths: NDArray[np.float32]) -> NDArray[np.int64]:
-    return np.flatnonzero(np.logical_or.reduce([column >= NOTABLE for column in strengths.T]))
+def _notable(findings: Findings) -> list[NDArray[Any]]:
+    notable = np.flatnonzero(np.logical_or.reduce([column >= NOTABLE for column in findings.strengths.T]))
+    return [part[notable] for part in findings]

@@ -48,5 +48,6 @@ def score(
     locality, rules = parse_local_nets(local_nets), read_allowlist(allowlist or state / "allowlist")
     with open_log(logs, since, until) as log:
         model = load_model(folder, prepare_device(device), notices_per_day)
-        pipeline = Pipeline(replace(model, locality=locality) if locality.exclusive else model, rules)
+        model = replace(model, locality=locality) if locality.exclusive else model
+        pipeline = Pipeline(model, rules, with_scores=bool(scores))
         score_log(log, pipeline, Casebook(state), notices, scores)

@@ -13,7 +13,7 @@ from zeekml.alerts.notice import Notice, status_notice
 from zeekml.daemon.endpoint import Endpoint, Transport
 from zeekml.daemon.metrics import Metrics
 from zeekml.daemon.outbox import Outbox
-from zeekml.daemon.protocol import HEADER, VERSION, Message
+from zeekml.daemon.protocol import HEADER, VERSION, Message, log_rows
 from zeekml.daemon.source import Delivery
 from zeekml.daemon.transports import connect
 
@@ -60,7 +60,7 @@ class ZeekLink:
             batches.append(self._waiting.popleft())
             size += len(batches[-1].rows)
         position = {"stream": first.stream, "sequence": batches[-1].sequence, "dropped": self._dropped[1]}
-        text = "".join(f"{batch.rows}\n" for batch in batches)
+        text = "".join(log_rows(batch.rows) for batch in batches)
         return Delivery(f"Zeek's batch {first.sequence}", HEADER, text, 1, first.made, position, _capture(first.stream))
 
     def finish(self, delivery: Delivery) -> None:

@@ -23,6 +23,13 @@ class Message(NamedTuple):
     body: str = ""
 
 
+def log_rows(batch: str) -> str:
+    """Zeek is spared the work of taking each port's protocol off."""
+    for proto in ("tcp", "udp", "icmp", "unknown"):
+        batch = batch.replace(f"/{proto}\t", "\t")
+    return f"{batch}\n"
+
+
 def finding(notice: Notice) -> Message:
     fields = [notice.note, f"{notice.ts:.6f}", _text(notice.msg.encode()), _text(notice.sub.encode())]
     if notice.src:

@@ -4,7 +4,7 @@ from numba import njit
 
 from zeekml.features.tables import Record
 
-_PAST = 1.5
+_PAST, _STREAK_FROM = 1.5, 20
 _ESTABLISHED = 20  # flows before a service's own peaks are a better guide than the whole network's
 
 
@@ -53,8 +53,17 @@ def fill_excess(host: Record, route: Record, area: Record, service: Record, netw
 @njit(cache=True)
 def is_past_peak(area: Record, out: Record) -> bool:
     """A detector may rebuild a rare but familiar channel badly, so its error counts only past what training saw."""
-    past: bool = (
+    past: bool = out["channel_flows_hour"] > _STREAK_FROM and (
         out["channel_flows_hour"] > _PAST * area["channel_flows_hour"]
         or out["channel_sent_hour"] > _PAST * area["channel_sent_hour"]
     )
     return past
+
+
+@njit(cache=True)
+def highest_excess(out: Record) -> float:
+    probing = max(out["excess_probed_hosts"], out["excess_probed_ports"], out["excess_new_services"])
+    rates = max(out["excess_burst"], out["excess_flows_minute"], out["excess_flows_hour"])
+    inbound = max(out["excess_route_flows"], out["excess_route_failures"])
+    rhythm = max(out["excess_visits"], out["excess_beats"], out["excess_repeats"], out["excess_spells"])
+    return float(max(probing, rates, inbound, rhythm, out["excess_busy_seconds"], out["excess_sent_hour"]))

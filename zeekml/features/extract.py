@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from zeekml.features.catalog import COLUMNS, MEASURES
 from zeekml.features.clock import MAX_STEP, advance
 from zeekml.features.context import LONG, Context, elapse, fading, is_first_try, update_channel, update_host
-from zeekml.features.excess import fill_excess, is_past_peak
+from zeekml.features.excess import fill_excess, highest_excess, is_past_peak
 from zeekml.features.keys import KEYS, fill_keys
 from zeekml.features.knowledge import Knowledge, look_up
 from zeekml.features.tables import Record, Table, claim, mix
@@ -112,6 +112,7 @@ def _measure(
         own = entries[look_up(known, buckets, keys["host"])]
         out["is_new_host"] = own["flows"] == 0
         fill_excess(own, route, area, service, entries[look_up(known, buckets, keys["network"])], out)
+        keys["excess"] = highest_excess(out)
 
 
 @njit(cache=True)

@@ -16,6 +16,7 @@ KEYS = np.dtype(
         ("service", "u8"),  # the port and protocol
         ("network", "u8"),  # all traffic that goes this way
         ("clock", "f8"),
+        ("excess", "f4"),  # the highest excess feature
         ("direction", "u1"),
         ("may_be_odd", "?"),  # it has ended, is no retry, and its channel is busier than any like it was
     ],

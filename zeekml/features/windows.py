@@ -1,13 +1,13 @@
 """Windows of one local host's flows in one direction. They do not overlap, and they outlast batches."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
 from zeekml.features.extract import Measured
+from zeekml.features.keys import KEYS
 from zeekml.features.tables import Key, Table, claim, new_table
 
 WINDOW = 8
@@ -30,8 +30,9 @@ class FullWindows:
         pool = np.concatenate([self.batch.columns(names), self.held.columns(names)])
         return pool.take(self.rows, axis=0).reshape(-1, WINDOW, len(names))
 
-    def key(self, name: str) -> NDArray[Any]:
-        return np.concatenate([self.batch.keys[name], self.held.keys[name]]).take(self.rows)
+    def keys(self) -> Table:
+        raw = np.dtype((np.void, KEYS.itemsize))  # joins several times faster than field by field
+        return np.concatenate([self.batch.keys.view(raw), self.held.keys.view(raw)]).take(self.rows).view(KEYS)
 
     def take(self, rows: NDArray[np.int64]) -> Measured:
         taken = self.batch.take(np.minimum(rows, len(self.batch) - 1))

@@ -80,6 +80,13 @@ class Member:
         oddness = np.sqrt(squares) * _APPLIES[:, STREAK].take(directions)
         return Judgement(by_row.reshape(-1, by_row.shape[-1]), evidence, errors.T, oddness)
 
+    def least_excess(self, evidence: float) -> float:
+        """No error exceeds its feature's value, so a flow whose excesses are all below this has less evidence."""
+        reach = (
+            bar / np.sqrt(len(kind.features)) for kind, bar in zip(BEHAVIOURS, self.bars, strict=True) if kind.features
+        )
+        return float(0.99 * np.expm1(evidence * min(reach)))
+
     def weigh(self, streaks: NDArray[np.float32]) -> NDArray[np.float32]:
         evidence: NDArray[np.float32] = np.log1p(streaks / _STREAK_ALLOWANCE) / self.bars[STREAK]
         return evidence
