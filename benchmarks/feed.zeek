@@ -5,14 +5,16 @@ module ZeekML;
 
 redef exit_only_after_terminate = T;
 
-const batches_per_tick = 20 &redef;
-const tick_interval = 10msec &redef;
+export {
+	const batches_per_tick = 20 &redef;
+	const tick_interval = 10msec &redef;
 
-## Rows from ever-new addresses, inside and outside, in place of those in rows.tsv.
-const strangers = F &redef;
+	## Rows from ever-new addresses, inside and outside, in place of those in rows.tsv.
+	const strangers = F &redef;
 
-## Also write an upload to conn.log now and then, with the time in its uid.
-const uploads = F &redef;
+	## Also write an upload to conn.log now and then, with the time in its uid.
+	const uploads = F &redef;
+}
 
 type Line: record {
 	text: string;

@@ -30,7 +30,10 @@ _CORES = sorted(map(str, os.sched_getaffinity(0)))
 
 @contextmanager
 def _running(*command: str | Path, work: Path, core: str) -> Iterator["subprocess.Popen[bytes]"]:
-    with subprocess.Popen(["taskset", "-c", core, *command], cwd=work, stderr=subprocess.DEVNULL) as process:
+    with (
+        (work / "stderr").open("ab") as errors,
+        subprocess.Popen(["taskset", "-c", core, *command], cwd=work, stderr=errors) as process,
+    ):
         try:
             yield process
         finally:
@@ -44,8 +47,14 @@ def _daemon(work: Path, transport: str) -> Iterator["subprocess.Popen[bytes]"]:
         options = ["--model=model", f"--state={state}", f"--transport={transport}", "--notices-per-day=1000", *ports]
         with _running(*_ZEEKML, "run", *options, work=work, core=_CORES[0]) as process:
             while _metric("zeekml_healthy") < 0:
+                _check(process, work)
                 time.sleep(0.2)
             yield process
+
+
+def _check(process: "subprocess.Popen[bytes]", work: Path) -> None:
+    if process.poll() is not None:
+        raise click.ClickException((work / "stderr").read_text()[-2000:])
 
 
 def _zeek(*arguments: str | Path) -> list[str | Path]:
@@ -89,8 +98,9 @@ def _write_rows(path: Path, count: int) -> None:
 def _sustain(work: Path, transport: str, count: int, *arguments: str) -> Iterator[tuple[float, float, float]]:
     """Yield flows scored, seconds and the daemon's megabytes, until `count` flows."""
     feed = Path(__file__).with_name("feed.zeek")
-    with _daemon(work, transport), _running(*_zeek(feed, *arguments), work=work, core=_CORES[-1]):
+    with _daemon(work, transport), _running(*_zeek(feed, *arguments), work=work, core=_CORES[-1]) as zeek:
         while (scored := _metric("zeekml_flows_total")) < count:
+            _check(zeek, work)
             if scored:
                 yield scored, time.monotonic(), _metric("process_resident_memory_bytes") / 2**20
             time.sleep(0.5)
@@ -120,8 +130,9 @@ def latency(work: Path) -> Iterator[str]:
         log.unlink(missing_ok=True)
         delays: dict[str, float] = {}
         arguments = _zeek(feed, "ZeekML::batches_per_tick=1", "ZeekML::tick_interval=50msec", "ZeekML::uploads=T")
-        with _daemon(work, transport), _running(*arguments, work=work, core=_CORES[-1]):
+        with _daemon(work, transport), _running(*arguments, work=work, core=_CORES[-1]) as zeek:
             while len(delays) < _ALERTS:
+                _check(zeek, work)
                 time.sleep(0.01)
                 for written in re.findall(r"\tAt([\d.]+)\t", log.read_text()) if log.exists() else ():
                     delays.setdefault(written, time.time() - float(written))
