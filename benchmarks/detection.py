@@ -20,7 +20,6 @@ from zeekml.features.catalog import FEATURES
 from zeekml.models.behaviours import BEHAVIOURS
 from zeekml.models.model import Model
 from zeekml.pipeline import Pipeline
-from zeekml_training.replay import expected_range
 from zeekml_training.selection import Selection
 
 Trained = list[tuple[Network, Model]]
@@ -45,7 +44,7 @@ def default(trained: Trained) -> Iterator[str]:
     yield f"default: {tally}; missed {[case for case, count in tally.caught.items() if not count]}"
     for network, model in trained:
         days = np.ptp(network.cases["quiet"].flows["ts"]) / 86400
-        low, high = expected_range(model.budget)
+        low, high = model.budget.expected_range
         raised = tally.false[network.name, "quiet"]
         yield f"{network.name}: predicted {low:.1f} to {high:.1f} a day; raised {raised} in {days:.2f} days"
     for budget in (0.25, 4, 10):

@@ -1,6 +1,5 @@
 """A dry run over the training log. It sets the budget's threshold, and finds the episodes not to learn from."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -15,7 +14,7 @@ from zeekml.features.extract import Measured
 from zeekml.features.knowledge import Knowledge
 from zeekml.logs.flows import Flows
 from zeekml.models.behaviours import BEHAVIOURS, SCAN
-from zeekml.models.budget import THRESHOLDS, Budget
+from zeekml.models.budget import THRESHOLDS
 from zeekml.models.model import Model
 from zeekml.pipeline import Pipeline
 
@@ -76,9 +75,3 @@ def replay(model: Model, batches: Iterable[tuple[Flows, Knowledge, int]]) -> Rep
     counts = tuple(by_host.total() for _, by_host in ladder)
     worst = tuple(max(by_host.values(), default=0) for _, by_host in ladder)
     return Replay(counts, worst, suspects, owners)
-
-
-def expected_range(budget: Budget) -> tuple[float, float]:
-    """Return notices a day, at about 95%: the square root of a Poisson count has a standard deviation of one half."""
-    count = budget.counts[budget.rung]
-    return max(math.sqrt(count) - 0.98, 0) ** 2 / budget.days, (math.sqrt(count + 1) + 0.98) ** 2 / budget.days

@@ -19,7 +19,6 @@ from zeekml.store import check_folder, load_model, save_model
 from zeekml.units import DAY, counted, format_duration
 
 from .learn import Learned, learn
-from .replay import expected_range
 
 _SHOWN = 10
 
@@ -73,7 +72,7 @@ def _describe_suspects(suspects: list[Notice]) -> list[str]:
 
 
 def _describe_budget(budget: Budget) -> str:
-    low, high = expected_range(budget)
+    low, high = budget.expected_range
     text = (
         f"A budget of {budget.notices_per_day:g} a day sets the threshold at {budget.threshold:g}. "
         f"Expect {math.floor(low):,} to {math.ceil(high):,} notices a day"

@@ -89,7 +89,8 @@ def test_attacks_in_training_are_shown_and_do_not_hide_later_ones(office, attack
 
 
 def test_an_attack_in_training_is_caught_when_it_comes_again(office, attacks, attacked, tmp_path):
-    dirt = [attack.flows.with_columns(attack.flows["ts"] - 86400) for attack in attacks.values()]
+    # At 11:00, within one quarter of the log: an attack that spans two vouches for itself.
+    dirt = [attack.flows.with_columns(attack.flows["ts"] - 22 * 3600) for attack in attacks.values()]
     write_conn_log(tmp_path / "dirty.log", office.hours(range(24)), [dirt[0], dirt[3]])
     zeekml("train", tmp_path / "dirty.log")
     assert "5 notices" in zeekml("score", attacked).stdout

@@ -5,7 +5,7 @@ from zeekml.features.catalog import FEATURES
 from zeekml.features.context import new_context
 from zeekml.features.extract import measure
 from zeekml.features.keys import KEYS
-from zeekml_training.sampling import Reservoir, Sampler
+from zeekml_training.sampling import Reservoir, Sampler, excess_over_floors
 
 
 def test_the_sample_is_bounded_and_keeps_a_rare_host_and_a_rare_service():
@@ -22,7 +22,8 @@ def test_the_sample_is_bounded_and_keeps_a_rare_host_and_a_rare_service():
 
 def test_no_model_is_fitted_on_a_pair_that_calibrates_it(monday, model):
     sampler = Sampler(seed=0, quarter=0)
-    sampler.add(measure(read(monday), model.locality, model.knowledge, new_context(0)))
+    batch = measure(read(monday), model.locality, model.knowledge, new_context(0))
+    sampler.add(batch, excess_over_floors(batch))
     held_out = set(sampler.flows.held_out.pairs)
     fitted = set(sampler.flows.fit.pairs) | set(sampler.windows.fit.pairs.ravel())
     assert 0.2 < len(held_out) / len(held_out | fitted) < 0.3

@@ -32,6 +32,13 @@ class Budget:
         return THRESHOLDS[self.rung]
 
     @property
+    def expected_range(self) -> tuple[float, float]:
+        """Notices a day, at about 95%: the square root of a Poisson count has a standard deviation of one half."""
+        count = self.counts[self.rung]
+        recurring = max(count - self.worst_host[self.rung] - _CHANCE_NOTICES, 0)
+        return max(recurring**0.5 - 0.98, 0) ** 2 / self.days, ((count + 1) ** 0.5 + 0.98) ** 2 / self.days
+
+    @property
     def rung(self) -> int:
         """The lowest threshold at which neither the replay nor a typical network would go over the budget."""
         typical = default_notices_per_day(self.hosts) * np.exp(-_DECAY * (np.array(THRESHOLDS) - 1))
