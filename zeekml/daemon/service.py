@@ -5,7 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import groupby
 from pathlib import Path
@@ -85,7 +85,7 @@ class _Daemon:
         self._position, self._outbox = context.get("position", {}), Outbox(alerts.get("outbox", []))
         self._saved_outbox = self._outbox.to_save()
         self._saved = self._stepped = time.monotonic()
-        self._unsaved = False
+        self._unsaved = self._alerts_changed = False
         self._damage_reported = -_DAMAGE_NOTICE_SECONDS
 
         self._to_zeek = isinstance(settings.origin, Endpoint) and not settings.shadow
@@ -143,8 +143,12 @@ class _Daemon:
         if len(flows):
             result = self._pipeline(delivery.capture).process(flows)
             if cases := result.notices + result.unraised:
-                self._announce(result.notices, delivery.capture)
                 self._unkept += [(case, self._live.model.version) for case in cases]
+                self._alerts_changed = True
+                # First, so that a notice can be explained as soon as it shows. Saving retries and reports a failure.
+                with suppress(OSError, ZeekmlError):
+                    self._keep_evidence()
+                self._announce(result.notices, delivery.capture)
         if not delivery.capture:
             self._position = delivery.position
         self._metrics.flows.inc(len(flows))
@@ -182,18 +186,21 @@ class _Daemon:
                 _log.info("Now scoring with %s", model.version)
             self._live.model = model
 
+    def _keep_evidence(self) -> None:
+        for version, cases in groupby(self._unkept, key=lambda case: case[1]):
+            self._casebook.keep([notice for notice, _ in cases], version)
+        self._unkept.clear()
+
     def _save(self, everything: bool) -> None:
         """Episodes are saved with each notice, so that even a crash does not repeat it."""
         outbox = self._outbox.to_save()
-        if not everything and (self._unsaved or not (self._unkept or outbox != self._saved_outbox)):
+        if not everything and (self._unsaved or not (self._alerts_changed or outbox != self._saved_outbox)):
             return
-        self._saved_outbox = outbox
+        self._saved_outbox, self._alerts_changed = outbox, False
         self._saved = time.monotonic() if everything else self._saved
         seed, self._unsaved = self._live.seed, True
         with self._attempt(f"save its state in {self._settings.state}"):
-            for version, cases in groupby(self._unkept, key=lambda case: case[1]):
-                self._casebook.keep([notice for notice, _ in cases], version)
-            self._unkept.clear()
+            self._keep_evidence()
             record = {"seed": seed, "outbox": outbox, "crowds": self._live.triage.crowds.to_save()}
             save_state(self._alerts_path, self._live.alert_tables(), record)
             if everything:
