@@ -18,13 +18,13 @@ from zeekml.features.windows import WINDOW, Windows
 from zeekml.logs.addresses import format_address
 from zeekml.logs.flows import Flows
 from zeekml.models.behaviours import BEHAVIOURS
-from zeekml.models.cnn_bilstm_ae import CnnBiLstmConfig
 from zeekml.models.detector import Detector
 from zeekml.models.ensemble import Member, Scaler
+from zeekml.models.kinds import DEFAULT_DETECTORS, SOVAE
 from zeekml.models.model import Model
-from zeekml.models.sovae import SovaeConfig
 from zeekml_training.calibration import fit_scaler
-from zeekml_training.fitting import fit_sequence, fit_sovae
+from zeekml_training.fitting import fit_detector
+from zeekml_training.presets import SENSOR
 
 
 class _BeyondPeak(Detector):
@@ -42,11 +42,12 @@ class _BeyondPeak(Detector):
 
 def plain_threshold(model: Model) -> Model:
     """The same excess features, floors and episodes, with no model. A flow is odd once a count passes its peak."""
-    peaks = dict(zip(model.sovae.features, model.sovae.scaler.low + model.sovae.scaler.span, strict=True))
+    sovae = model.members[SOVAE]
+    peaks = dict(zip(sovae.features, sovae.scaler.low + sovae.scaler.span, strict=True))
     low = np.array([0 if name.startswith("excess") else peak for name, peak in peaks.items()], np.float32)
     floors = np.array([kind.floor for kind in BEHAVIOURS], np.float32)
-    plain = Member(_BeyondPeak(), model.sovae.features, Scaler(low, np.ones_like(low)), 0.8 * floors, odd_from=0.0)
-    return replace(model, sovae=plain, sequence=replace(model.sequence, bars=floors * np.inf))
+    plain = Member(_BeyondPeak(), sovae.features, Scaler(low, np.ones_like(low)), floors, odd_from=0.0)
+    return replace(model, members={SOVAE: plain})
 
 
 def isolation_forest(network: Network, model: Model) -> Tally:
@@ -59,8 +60,9 @@ def without_context(network: Network, model: Model) -> Tally:
     batch, cpu = _measured(network.train, model), torch.device("cpu")
     scaler = fit_scaler(batch.columns(FLOW_FEATURES), FLOW_FEATURES)
     rows, windows = scaler(batch.columns(FLOW_FEATURES)), scaler(Windows(0).add(batch).columns(FLOW_FEATURES))
-    sovae = fit_sovae(rows, SovaeConfig(len(FLOW_FEATURES), 0), 0, cpu, lambda _: None)
-    sequence = fit_sequence(windows, CnnBiLstmConfig(len(FLOW_FEATURES)), 0, cpu, lambda _: None)
+    sovae, sequence = (
+        fit_detector(name, x, SENSOR[name], 0, cpu) for name, x in zip(DEFAULT_DETECTORS, (rows, windows), strict=True)
+    )
 
     def errors(batch: Measured) -> NDArray[np.float32]:
         both, filled = np.zeros((len(batch), 2), np.float32), Windows(0).add(batch)

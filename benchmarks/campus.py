@@ -8,10 +8,13 @@ import click
 
 from zeekml.logs.locality import Locality
 from zeekml.logs.reader import open_log
+from zeekml.models.device import prepare_device
 from zeekml.pipeline import Pipeline
 from zeekml.simulator.attacks import lay_attacks
 from zeekml.simulator.campus import Campus
 from zeekml.simulator.conn_log import write_conn_log
+from zeekml.store import load_model
+from zeekml_training.members import Plan
 from zeekml_training.run import train_into
 
 
@@ -27,7 +30,8 @@ def main(hosts: int, days: int, seed: int) -> None:
         path = Path(scratch, "conn.log")
         write_conn_log(path, campus.hours(range(24)))
         with open_log([str(path)]) as log:
-            pipeline = Pipeline(train_into(Path(scratch, "model"), log, Locality(), "cpu", seed))
+            train_into(Path(scratch, "model"), log, Locality(), plan := Plan(prepare_device("cpu"), seed))
+        pipeline = Pipeline(load_model(Path(scratch, "model"), plan.device))
         write_conn_log(path, campus.hours(range(24, 24 * (1 + days))), [beacon.flows])
         counts = Counter[str]()
         with open_log([str(path)]) as log:

@@ -18,6 +18,7 @@ from zeekml.models.device import prepare_device
 from zeekml.models.model import Model
 from zeekml.pipeline import Pipeline
 from zeekml_training.learn import learn
+from zeekml_training.members import Plan
 
 HARMLESS = ("quiet", "renumbered", "moved", "visitor")
 
@@ -122,7 +123,5 @@ def load_networks(scorecard: Path, work: Path) -> list[Network]:
 
 
 def train(flows: Flows, seed: int = 0) -> Model:
-    model: Model = learn(
-        [flows], survey_log([flows], Locality()), seed, prepare_device("cpu"), lambda _: lambda _: None
-    ).model
+    model: Model = learn([flows], survey_log([flows], Locality()), Plan(prepare_device("cpu"), seed)).model
     return model

@@ -18,6 +18,7 @@ from zeekml.alerts.evidence import Evidence
 from zeekml.alerts.notice import Notice
 from zeekml.features.catalog import FEATURES
 from zeekml.models.behaviours import BEHAVIOURS
+from zeekml.models.kinds import DEFAULT_DETECTORS
 from zeekml.models.model import Model
 from zeekml.pipeline import Pipeline
 from zeekml_training.selection import Selection
@@ -52,19 +53,13 @@ def default(trained: Trained) -> Iterator[str]:
 
 
 def ablation(trained: Trained) -> Iterator[str]:
-    for kept, muted in (("sovae", "sequence"), ("sequence", "sovae")):
-        # Alone, a member's evidence counts in full.
-        def alone(model: Model, kept: str = kept, muted: str = muted) -> Model:
-            one, other = getattr(model, kept), getattr(model, muted)
-            return replace(
-                model, **{kept: replace(one, bars=one.bars * 0.8), muted: replace(other, bars=other.bars * np.inf)}
-            )
-
-        yield f"{kept} alone: {_total([(network, alone(model)) for network, model in trained])}"
+    for name in DEFAULT_DETECTORS:
+        alone = [(network, replace(model, members={name: model.members[name]})) for network, model in trained]
+        yield f"{name} alone: {_total(alone)}"
     everything = Selection(FEATURES, (), (), ())
     with (
-        patch("zeekml_training.learn.select_by_communities", lambda *_: everything),
-        patch("zeekml_training.learn.prune_correlated", lambda *_: {}),
+        patch("zeekml_training.members.select_by_communities", lambda *_: everything),
+        patch("zeekml_training.members.prune_correlated", lambda *_: {}),
     ):
         yield f"without feature selection: {_total([(network, train(network.train)) for network, _ in trained])}"
     yield f"plain threshold: {_total([(network, plain_threshold(model)) for network, model in trained])}"
@@ -128,8 +123,8 @@ def held_out(trained: Trained) -> Iterator[str]:
 
 def _sensitive(model: Model) -> Pipeline:
     """Bars at their lowest scale, so that no evidence is lost as too weak."""
-    members = {name: getattr(model, name) for name in ("sovae", "sequence")}
-    return Pipeline(replace(model, **{name: replace(m, bars=m.bars * _SCALES[0]) for name, m in members.items()}))
+    members = {name: replace(member, bars=member.bars * _SCALES[0]) for name, member in model.members.items()}
+    return Pipeline(replace(model, members=members))
 
 
 def _notices(evidence: Evidence, scales: tuple[float, ...], threshold: float) -> list[Notice]:

@@ -13,6 +13,7 @@ from zeekml.models.device import prepare_device
 from zeekml.pipeline import Pipeline
 from zeekml.store import load_model, save_model
 from zeekml_training.learn import learn
+from zeekml_training.members import Plan
 
 
 @pytest.fixture(scope="module")
@@ -40,18 +41,15 @@ def test_scores_and_notices_do_not_depend_on_where_batches_are_cut(cuts, model, 
 @given(seed=st.integers(0, 2**32 - 1))
 def test_a_seed_gives_one_model_which_scores_the_same_once_saved_and_loaded(seed, monday, flows, tmp_path):
     log, device = np.array_split(read(monday), 3), prepare_device("cpu")
-    first, second = (
-        learn(log, survey_log(log, Locality()), seed, device, lambda _: lambda _: None).model for _ in "12"
-    )
+    first, second = (learn(log, survey_log(log, Locality()), Plan(device, seed)).model for _ in "12")
     save_model(first, tmp_path / "model")
     loaded = load_model(tmp_path / "model", device)
     assert outcome(first, [flows]) == outcome(second, [flows]) == outcome(loaded, [flows])
 
 
-@pytest.mark.parametrize("muted", ["sovae", "sequence"])
-def test_each_detectors_evidence_alone_can_raise_notices(muted, model, flows):
-    member = getattr(model, muted)
-    notices, _ = outcome(replace(model, **{muted: replace(member, bars=member.bars * np.inf)}), [flows])
+@pytest.mark.parametrize("name", ["sovae", "cnn_bilstm_ae"])
+def test_each_detectors_evidence_alone_can_raise_notices(name, model, flows):
+    notices, _ = outcome(replace(model, members={name: model.members[name]}), [flows])
     assert {"ZeekML::Scan", "ZeekML::Beacon"} <= {notice.note for notice in notices}
 
 

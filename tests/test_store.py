@@ -30,7 +30,7 @@ def with_fields(**fields):
         ("versions/1/tensors.safetensors", lambda data: data[:-1] + bytes([data[-1] ^ 1]), "checksum"),
         ("versions/1/model.json", lambda data: data[:200], "not valid JSON"),
         ("versions/1/model.json", with_fields(threshold=9), "checksum"),
-        ("versions/1/model.json", with_fields(format_version=2), "from a newer zeekml"),
+        ("versions/1/model.json", with_fields(format_version=3), "from a newer zeekml"),
         ("versions/1/model.json", lambda _: b'{"layers": []}', "another program's"),
         ("current", lambda _: b"../..", "does not hold a version number"),
         ("current", lambda _: b"7", "model.json is missing"),

@@ -18,6 +18,8 @@ from zeekml.commands import options
 )
 @options.notices_per_day
 @options.local_nets
+@options.detectors
+@options.preset
 @options.device
 @options.seed
 def train(
@@ -28,6 +30,8 @@ def train(
     exclude: tuple[str, ...],
     notices_per_day: float | None,
     local_nets: tuple[str, ...],
+    detectors: tuple[str, ...],
+    preset: str,
     device: str,
     seed: int,
 ) -> None:
@@ -39,7 +43,9 @@ def train(
     from zeekml.logs.exclusions import parse_exclusions
     from zeekml.logs.locality import parse_local_nets
     from zeekml.logs.reader import open_log
+    from zeekml.models.device import prepare_device
 
+    from .members import Plan
     from .run import train_into
 
     locality = parse_local_nets(local_nets)
@@ -49,7 +55,7 @@ def train(
         raise click.BadParameter(str(error), param_hint="--exclude") from None
     with open_log(logs, since, until, reread=True) as log:
         log.exclusions = exclusions
-        train_into(folder, log, locality, device, seed, notices_per_day)
+        train_into(folder, log, locality, Plan(prepare_device(device), seed, notices_per_day, detectors, preset))
 
 
 @click.command()

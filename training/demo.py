@@ -9,11 +9,14 @@ from zeekml.commands.scoring import score_log
 from zeekml.errors import ZeekmlError
 from zeekml.logs.locality import Locality
 from zeekml.logs.reader import open_log
+from zeekml.models.device import prepare_device
 from zeekml.pipeline import Pipeline
 from zeekml.simulator.attacks import lay_attacks
 from zeekml.simulator.conn_log import write_conn_log
 from zeekml.simulator.office import Office
+from zeekml.store import load_model
 
+from .members import Plan
 from .run import train_into
 
 _HOSTS = 40
@@ -23,7 +26,7 @@ def run_demo(folder: Path, device: str, seed: int) -> None:
     if folder.exists() and any(folder.iterdir()):
         raise ZeekmlError(f"{folder} is not empty; give --keep a new folder")
     folder.mkdir(parents=True, exist_ok=True)
-    office = Office(_HOSTS, seed)
+    office, plan = Office(_HOSTS, seed), Plan(prepare_device(device), seed)
     attacks = lay_attacks(office, hour=33)
     monday, tuesday = folder / "monday.log", folder / "tuesday.log"
     write_conn_log(monday, office.hours(range(24)))
@@ -31,9 +34,11 @@ def run_demo(folder: Path, device: str, seed: int) -> None:
 
     click.secho(f"All traffic here is simulated: an office of {_HOSTS} workstations. Learning its Monday.\n", bold=True)
     with open_log([str(monday)]) as log:
-        model = train_into(folder / "model", log, Locality(), device, seed)
+        train_into(folder / "model", log, Locality(), plan)
     click.secho("\nHidden in its Tuesday:", bold=True)
     click.echo("\n".join(f"  {attack.story}" for attack in attacks))
     click.secho("\nScoring Tuesday.\n", bold=True)
     with open_log([str(tuesday)]) as log:
-        score_log(log, Pipeline(model), Casebook(folder), folder / "notice.log", None)
+        score_log(
+            log, Pipeline(load_model(folder / "model", plan.device)), Casebook(folder), folder / "notice.log", None
+        )

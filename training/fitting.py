@@ -1,66 +1,95 @@
 """Fitting the detectors to plain arrays that are already scaled."""
 
-from collections.abc import Callable
+import math
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from zeekml.models.cnn_bilstm_ae import CnnBiLstmAe, CnnBiLstmConfig
+from zeekml.models.build import build_detector
+from zeekml.models.detector import Detector
+from zeekml.models.kinds import SOVAE
 from zeekml.models.som import Som
-from zeekml.models.sovae import Sovae, SovaeConfig
+from zeekml.models.sovae import Sovae
+
+from .presets import Recipe, Schedule
 
 Advance = Callable[[float], None]  # told each share of the work as it is done
+Stages = Callable[[str], Advance]  # starts a named stage of the work
 
 _SOM_EPOCHS = 20
-# Steps are fixed, not epochs, so that a small log is fitted as well as a large one and no log takes longer.
-_SOVAE_STEPS, _SOVAE_BATCH, _SOVAE_RATE = 800, 256, 6e-3
-_SEQUENCE_STEPS, _SEQUENCE_BATCH, _SEQUENCE_RATE = 400, 64, 1e-2
+_SOM_ROWS_AT_ONCE = 1024
+_DECAY_EPOCHS = 25
 
 
-def fit_sovae(
-    rows: NDArray[np.float32], config: SovaeConfig, seed: int, device: torch.device, advance: Advance
-) -> Sovae:
+def no_stages(title: str) -> Advance:
+    return lambda _: None
+
+
+def fit_detector(
+    name: str,
+    rows: NDArray[np.float32],
+    recipe: Recipe,
+    seed: int,
+    device: torch.device,
+    advance: Advance = lambda _: None,
+    features_ii: int = 0,
+) -> Detector:
+    """SOVAE takes the last `features_ii` columns as X_II."""
     torch.manual_seed(seed)
-    model, x = Sovae(config).to(device), torch.from_numpy(rows).to(device)
-    for som, part in zip((model.som_i, model.som_ii), model.split(x), strict=True):
-        _fit_som(som, part)
-    _descend(model, x, _SOVAE_STEPS, _SOVAE_BATCH, _SOVAE_RATE, advance)
-    return model
+    features, x = rows.shape[-1], torch.from_numpy(rows).to(device)
+    inputs = (
+        {"features_i": features - features_ii, "features_ii": features_ii} if name == SOVAE else {"features": features}
+    )
+    detector = build_detector(name, {**inputs, **recipe.sizes}).to(device)
+    if isinstance(detector, Sovae):
+        for som, part in zip((detector.som_i, detector.som_ii), detector.split(x), strict=True):
+            fit_som(som, part, recipe.schedule.som_rate)
+    descend(detector, x, recipe.schedule, advance)
+    return detector
 
 
-def fit_sequence(
-    windows: NDArray[np.float32], config: CnnBiLstmConfig, seed: int, device: torch.device, advance: Advance
-) -> CnnBiLstmAe:
-    torch.manual_seed(seed)
-    model = CnnBiLstmAe(config).to(device)
-    _descend(model, torch.from_numpy(windows).to(device), _SEQUENCE_STEPS, _SEQUENCE_BATCH, _SEQUENCE_RATE, advance)
-    return model
-
-
-def _fit_som(som: Som, x: Tensor) -> None:
-    """The batch form of equations 3 and 4: each neuron moves to the mean of the rows, weighted by neighbourhood."""
+def fit_som(som: Som, x: Tensor, rate: float) -> None:
+    """Equations 3 and 4. With no rate, their batch form: each neuron moves to the neighbourhood-weighted mean."""
     neurons = len(som.weights)
     axis = torch.arange(som.side, dtype=x.dtype, device=x.device)
     grid = torch.cartesian_prod(axis, axis)
     squared_distances = (grid[:, None] - grid).square().sum(2)
     som.weights.copy_(x[torch.randint(len(x), (neurons,))])
-    for sigma in np.geomspace(som.side / 2, 0.3, _SOM_EPOCHS):
+    for epoch, sigma in enumerate(np.geomspace(som.side / 2, 0.3, _SOM_EPOCHS)):
         neighbourhood = torch.exp(-squared_distances / (2 * sigma**2))
-        winners = torch.nn.functional.one_hot(som(x), neurons).to(x.dtype)  # [rows, neurons]
-        mass = (neighbourhood @ winners.sum(0))[:, None]
-        som.weights.copy_(torch.where(mass > 1e-6, neighbourhood @ (winners.T @ x) / mass, som.weights))
+        # At the paper's rate a neuron hardly moves within so many rows, so they can be taken together.
+        for rows in x.split(_SOM_ROWS_AT_ONCE) if rate else [x]:
+            winners = som(rows)
+            mass = neighbourhood @ winners.bincount(minlength=neurons).to(x.dtype)[:, None]
+            pull = neighbourhood @ torch.zeros_like(som.weights).index_put_((winners,), rows, accumulate=True)
+            if rate:
+                som.weights += rate * (1 - epoch / _SOM_EPOCHS) * (pull - mass * som.weights)
+            else:
+                som.weights.copy_(torch.where(mass > 1e-6, pull / mass, som.weights))
 
 
-def _descend(model: Sovae | CnnBiLstmAe, x: Tensor, steps: int, batch: int, rate: float, advance: Advance) -> None:
-    optimiser = torch.optim.Adam(model.parameters(), rate, fused=True)
-    schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimiser, steps)
+def descend(model: Detector, x: Tensor, schedule: Schedule, advance: Advance = lambda _: None) -> None:
+    optimiser = torch.optim.Adam(model.parameters(), schedule.rate, fused=True)
     model.train()
-    for _ in range(steps):
+    for rows, slowing, share in _steps(len(x), schedule):
+        optimiser.param_groups[0]["lr"] = schedule.rate * slowing
         optimiser.zero_grad()
-        model.loss(x[torch.randint(len(x), (batch,))]).backward()
+        model.loss(x[rows]).backward()
         optimiser.step()
-        schedule.step()
-        advance(1 / steps)
+        advance(share)
     model.eval()
+
+
+def _steps(rows: int, schedule: Schedule) -> Iterator[tuple[Tensor, float, float]]:
+    """Yield each step's rows, its share of the first rate, and its share of the work."""
+    for step in range(schedule.steps):
+        slowing = (1 + math.cos(math.pi * step / schedule.steps)) / 2
+        yield torch.randint(rows, (schedule.batch,)), slowing, 1 / schedule.steps
+    batches = math.ceil(rows / schedule.batch)
+    for epoch in range(schedule.epochs):
+        # Split evenly, since batch normalisation cannot take a last batch of one row.
+        for batch in torch.randperm(rows).tensor_split(batches):
+            yield batch, schedule.decay ** (epoch // _DECAY_EPOCHS), 1 / (batches * schedule.epochs)

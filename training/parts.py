@@ -5,13 +5,17 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from zeekml.errors import ZeekmlError
-from zeekml.logs.flows import FLOW, Flows
+from zeekml.logs.flows import FLOW, Flows, join
 
 from .fitting import Advance
 
-PARTS = 4
+PARTS = 12
 _BATCH = 32_768
-_RAW = np.dtype((np.void, FLOW.itemsize))  # joins several times faster than field by field
+
+
+def around(part: int) -> range:
+    """An attack that runs over a part's edge must not vouch for itself, so its neighbours go with it."""
+    return range(max(part - 1, 0), min(part + 2, PARTS))
 
 
 def in_parts(log: Iterable[Flows], total: int, advance: Advance) -> Iterator[tuple[Flows, int]]:
@@ -20,14 +24,14 @@ def in_parts(log: Iterable[Flows], total: int, advance: Advance) -> Iterator[tup
     They are cut in the same places however the log is stored, so that its form cannot change the model. Flows past
     `total` are left out, since a live log grows between readings.
     """
-    waiting, seen, part = np.empty(0, _RAW), 0, 0
+    waiting, seen, part = np.empty(0, FLOW), 0, 0
     for flows in log:
-        waiting = np.concatenate([waiting, flows.view(_RAW)])
+        waiting = join([waiting, flows])
         while part < PARTS:
             part_end = total * (part + 1) // PARTS
             if len(waiting) < (size := min(_BATCH, part_end - seen)):
                 break
-            yield waiting[:size].view(FLOW), part
+            yield waiting[:size], part
             advance(size / total)
             waiting, seen = waiting[size:], seen + size
             part += seen == part_end

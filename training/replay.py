@@ -1,7 +1,6 @@
 """A dry run over the training log. It sets the budget's threshold, and finds the episodes not to learn from."""
 
 from collections import Counter
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,19 +9,20 @@ from numpy.typing import NDArray
 from zeekml.alerts.episodes import Episodes
 from zeekml.alerts.evidence import NOTABLE
 from zeekml.alerts.notice import Notice
+from zeekml.alerts.write_up import write_up
 from zeekml.features.extract import Measured
-from zeekml.features.knowledge import Knowledge
-from zeekml.logs.flows import Flows
 from zeekml.models.behaviours import BEHAVIOURS, SCAN
 from zeekml.models.budget import THRESHOLDS
 from zeekml.models.model import Model
 from zeekml.pipeline import Pipeline
 
-from .parts import PARTS
+from .history import Judged
+from .parts import PARTS, around
 
 # Whatever the budget. Weaker episodes are mostly harmless, and learning them hides little.
 _SUSPICIOUS = 1.2
 _MAX_LISTED = 1000
+_MAX_OWNERS = 20_000  # for each part and behaviour
 
 
 @dataclass(frozen=True)
@@ -42,36 +42,45 @@ class Replay:
         return suspect
 
 
-def replay(model: Model, batches: Iterable[tuple[Flows, Knowledge, int]]) -> Replay:
-    pipeline, suspicious = Pipeline(model), Episodes(model.seed)
-    ladder = [(Episodes(model.seed), Counter[int]()) for _ in THRESHOLDS]
+def replay(model: Model, batches: Judged) -> Replay:
+    pipeline, ladder = Pipeline(model), [(Episodes(model.seed), Counter[int]()) for _ in THRESHOLDS]
     suspects, distrusted = list[Notice](), [set[int]() for _ in range(PARTS)]
-    # Hosts, with the owners of their notable evidence, by part and behaviour.
-    notable = [[set[tuple[int, int]]() for _ in BEHAVIOURS] for _ in range(PARTS)]
+    # The owners of notable evidence, each with its host, by part and behaviour.
+    notable = [[dict[int, int]() for _ in BEHAVIOURS] for _ in range(PARTS)]
     for flows, knowledge, part in batches:
         pipeline.model = replace(model, knowledge=knowledge)
         evidence = pipeline.judge(flows).evidence
         hosts = evidence.rows.keys["host"]
         for threshold, (episodes, by_host) in zip(THRESHOLDS, ladder, strict=True):
-            by_host.update(fired := hosts[episodes.fire(evidence, threshold)["number"] > 0].tolist())
+            firings = episodes.fire(evidence, threshold)
+            by_host.update(fired := hosts[firings["number"] > 0].tolist())
             if threshold == _SUSPICIOUS:
                 distrusted[part].update(fired)
+                first = np.flatnonzero(firings["number"] == 1)[: _MAX_LISTED - len(suspects)]
+                suspects += [write_up(firings[row], evidence, row) for row in first.tolist()]
         for kind, seen in enumerate(notable[part]):
-            rows = evidence.strengths[:, kind] >= NOTABLE
-            seen.update(zip(hosts[rows].tolist(), evidence.owners[rows, kind].tolist(), strict=True))
-        if len(suspects) < _MAX_LISTED:
-            suspects += [notice for notice in suspicious.add(evidence, _SUSPICIOUS) if notice.number == 1]
-    # Around a strong episode, the same host's weaker ones are not trusted either, nor its own tail in another part.
+            rows = np.flatnonzero(evidence.strengths[:, kind] >= NOTABLE)
+            owners, first = np.unique(evidence.owners[rows, kind], return_index=True)
+            if len(seen) < _MAX_OWNERS:
+                seen.update(zip(owners.tolist(), hosts[rows[first]].tolist(), strict=True))
+    counts = tuple(by_host.total() for _, by_host in ladder)
+    worst = tuple(max(by_host.values(), default=0) for _, by_host in ladder)
+    return Replay(counts, worst, suspects, _suspect_owners(notable, distrusted))
+
+
+def _suspect_owners(notable: list[list[dict[int, int]]], distrusted: list[set[int]]) -> list[list[NDArray[np.uint64]]]:
+    """Around a strong episode, the same host's weaker ones are not trusted either, nor its own tail elsewhere."""
     tainted = {
         owner
         for part, kinds in enumerate(notable)
         for seen in kinds
-        for host, owner in seen
-        if host in distrusted[part]
+        for owner, host in seen.items()
+        if any(host in distrusted[near] for near in around(part))
     }
-    owners = [
-        [np.array([owner for _, owner in seen if owner in tainted], np.uint64) for seen in kinds] for kinds in notable
+    return [
+        [
+            np.array([owner for near in around(part) for owner in notable[near][kind].keys() & tainted], np.uint64)
+            for kind in range(len(BEHAVIOURS))
+        ]
+        for part in range(PARTS)
     ]
-    counts = tuple(by_host.total() for _, by_host in ladder)
-    worst = tuple(max(by_host.values(), default=0) for _, by_host in ladder)
-    return Replay(counts, worst, suspects, owners)

@@ -9,24 +9,23 @@ import click
 
 from zeekml.alerts.notice import Notice
 from zeekml.commands.terminal import describe_notice, describe_survey, progress_bars, warn
+from zeekml.features.catalog import FEATURES
 from zeekml.logs.locality import Locality
 from zeekml.logs.reader import ConnLog
 from zeekml.logs.survey import survey_log
 from zeekml.models.budget import Budget
-from zeekml.models.device import prepare_device
+from zeekml.models.kinds import SOVAE
 from zeekml.models.model import Model
-from zeekml.store import check_folder, load_model, save_model
+from zeekml.store import check_folder, save_model
 from zeekml.units import DAY, counted, format_duration
 
-from .learn import Learned, learn
+from .learn import learn
+from .members import Plan
 
 _SHOWN = 10
 
 
-def train_into(
-    folder: Path, log: ConnLog, locality: Locality, device_name: str, seed: int, notices_per_day: float | None = None
-) -> Model:
-    device = prepare_device(device_name)
+def train_into(folder: Path, log: ConnLog, locality: Locality, plan: Plan) -> None:
     check_folder(folder)
     with progress_bars() as bars:
         survey = survey_log(bars.reading("Reading", log), locality)
@@ -37,26 +36,29 @@ def train_into(
         ]
     )
     with progress_bars() as bars:
-        learned = learn(log, survey, seed, device, bars.stage, notices_per_day)
+        learned = learn(log, survey, plan, bars.stage)
     version = save_model(learned.model, folder)
-    lines = [*describe_survey(survey), *_describe_features(learned), f"Model:     {folder} (version {version})", ""]
+    lines = [
+        *describe_survey(survey),
+        *_describe_features(learned.model),
+        f"Model:     {folder} (version {version})",
+        "",
+    ]
     click.echo("\n".join([*lines, *_describe_suspects(learned.suspects), _describe_budget(learned.model.budget)]))
-    return load_model(folder, device)
 
 
-def _describe_features(learned: Learned) -> list[str]:
+def _describe_features(model: Model) -> list[str]:
     def wrapped(title: str, text: str, dropped: Iterable[str]) -> str:
         text = f"{title:<11}{text}; dropped as redundant: {', '.join(dropped) or 'none'}"
         return textwrap.fill(text, 100, subsequent_indent=" " * 11)
 
-    selection = learned.selection
-    split = f"judges each flow on {len(selection.x_i)} related features (X_I) and {len(selection.x_ii)} others (X_II)"
-    return [
-        wrapped("SOVAE:", split, selection.dropped),
-        wrapped(
-            "Sequence:", f"judges runs of flows on {len(learned.model.sequence.features)} features", learned.pruned
-        ),
-    ]
+    lines, selection, pruned = [], model.training["selection"], model.training["pruned"]
+    if SOVAE in model.members:
+        split = f"{len(selection['x_i'])} related features (X_I) and {len(selection['x_ii'])} others (X_II)"
+        lines.append(wrapped("SOVAE:", f"judges each flow on {split}", selection["dropped"]))
+    if model.members.keys() - {SOVAE}:
+        lines.append(wrapped("Sequence:", f"judges runs of flows on {len(FEATURES) - len(pruned)} features", pruned))
+    return lines
 
 
 def _describe_suspects(suspects: list[Notice]) -> list[str]:

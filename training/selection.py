@@ -11,12 +11,12 @@ from numpy.typing import NDArray
 
 from .mic import mic_matrix
 
-_MIC_ROWS = 2000
 _EDGE_FACTOR = 1.02
 _RESOLUTION = 0.9
 _LOUVAIN_RUNS = 10
-_KEPT_SHARE = 0.75
 _PEARSON_LIMIT = 0.9
+
+Pruned = dict[str, tuple[str, float]]  # each dropped feature, the one that it follows, and their correlation
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,23 @@ class Selection:
     x_ii: tuple[str, ...]
     dropped: tuple[str, ...]
     communities: tuple[tuple[str, ...], ...]
+    edges: tuple[tuple[str, str, float], ...] = ()
+
+    @property
+    def features(self) -> tuple[str, ...]:
+        return self.x_i + self.x_ii
 
 
 def select_by_communities(
-    table: NDArray[np.floating], names: tuple[str, ...], protected: Collection[str], seed: int
+    table: NDArray[np.floating],
+    names: tuple[str, ...],
+    protected: Collection[str],
+    seed: int,
+    rows: int = 2000,
+    kept_share: float = 0.75,
 ) -> Selection:
     """SOVAE's selection, section 3.2. A protected feature that misses its community's cut joins X_II."""
-    sample = table[np.random.default_rng(seed).permutation(len(table))[:_MIC_ROWS]]
+    sample = table[np.random.default_rng(seed).permutation(len(table))[:rows]]
     mic = mic_matrix(sample)
     varying = np.count_nonzero(np.ptp(sample, axis=0))
     mean = mic.sum() / max(varying * (varying - 1), 1)
@@ -43,7 +53,7 @@ def select_by_communities(
     kept, cut = [], []
     for group in communities:
         ranked = [group[index] for index in np.argsort(-mic[np.ix_(group, group)].sum(1), kind="stable")]
-        count = math.ceil(_KEPT_SHARE * len(group))
+        count = math.ceil(kept_share * len(group))
         kept += ranked[:count]
         cut += [index for index in ranked[count:] if names[index] not in protected]
     return Selection(
@@ -51,6 +61,7 @@ def select_by_communities(
         x_ii=tuple(name for index, name in enumerate(names) if index not in kept + cut),
         dropped=tuple(names[index] for index in sorted(cut)),
         communities=tuple(tuple(names[index] for index in group) for group in communities),
+        edges=tuple((names[a], names[b], round(weight, 2)) for a, b, weight in graph.edges(data="weight")),
     )
 
 
@@ -63,17 +74,19 @@ def _best_communities(graph: nx.Graph, seed: int) -> list[list[int]]:
     return sorted([node for node in sorted(best) if best[node] == label] for label in set(best.values()))
 
 
-def prune_correlated(table: NDArray[np.floating], names: tuple[str, ...], protected: Collection[str]) -> dict[str, str]:
-    """The second paper's pruning, section 3.1.2. Return each dropped feature with the kept one that it follows."""
+def prune_correlated(
+    table: NDArray[np.floating], names: tuple[str, ...], protected: Collection[str], *, chained: bool = False
+) -> Pruned:
+    """The second paper's pruning, section 3.1.2. It is `chained`: a feature may follow one that was itself dropped."""
     centred = table - table.mean(0, dtype=np.float64)
     unit = centred / np.where(np.ptp(table, axis=0) > 0, np.linalg.norm(centred, axis=0), np.inf)
     correlation = np.abs(unit.T @ unit)
-    kept: list[int] = []
+    earlier: list[int] = []
     dropped = {}
     for index, name in enumerate(names):
-        twin = max(kept, key=correlation[index].__getitem__, default=None)
+        twin = max(earlier, key=correlation[index].__getitem__, default=None)
         if twin is not None and correlation[index, twin] > _PEARSON_LIMIT and name not in protected:
-            dropped[name] = names[twin]
-        else:
-            kept.append(index)
+            dropped[name] = names[twin], float(correlation[index, twin])
+        if chained or name not in dropped:
+            earlier.append(index)
     return dropped

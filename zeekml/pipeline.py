@@ -14,10 +14,10 @@ from zeekml.alerts.triage import Triage
 from zeekml.features.context import new_context
 from zeekml.features.extract import Measured, measure
 from zeekml.features.tables import Table
-from zeekml.features.windows import WINDOW, Windows
+from zeekml.features.windows import WINDOW, FullWindows, Windows
 from zeekml.logs.flows import Flows
 from zeekml.models.behaviours import STREAK
-from zeekml.models.ensemble import Member
+from zeekml.models.kinds import DETECTORS, SOVAE
 from zeekml.models.model import Model
 from zeekml.models.streaks import Streaks
 
@@ -46,7 +46,7 @@ class Pipeline:
         self._with_scores = with_scores
         self._context = new_context(self.seed)
         self._windows = Windows(self.seed)
-        self._streaks = {"sovae": Streaks(self.seed), "sequence": Streaks(self.seed)}
+        self._streaks = {name: Streaks(self.seed) for name in DETECTORS}
         self.triage = Triage(self.seed)
 
     def context_tables(self) -> dict[str, Table]:
@@ -69,28 +69,42 @@ class Pipeline:
         model = self.model
         batch = measure(flows, model.locality, model.knowledge, self._context)
         windows = self._windows.add(batch)
-        flow_errors, of_flows = self._consult("sovae", batch.keys, batch.take, ())
-        step_errors, of_windows = self._consult(
-            "sequence", windows.keys(), lambda steps: windows.take(windows.rows[steps]), (WINDOW,)
-        )
-        scores = {}
-        if self._with_scores:
-            window_error = np.full(len(flows), np.nan, np.float32)
-            window_error[windows.last_rows] = step_errors.reshape(-1, WINDOW).mean(1)
-            scores = {
-                "score": np.maximum.reduce(list(of_flows.strengths.T)) / np.float32(model.budget.threshold),
-                "reconstruction_error": flow_errors[:, 0],
-                "quantization_error": flow_errors[:, 1],
-                "window_error": window_error,
-            }
-        return Judged(scores, batch, gather_evidence(windows, of_flows, of_windows))
+        errors, findings = {}, {}
+        for name in model.members:
+            errors[name], findings[name] = (
+                self._consult(name, batch.keys, batch.take, ())
+                if name == SOVAE
+                else self._consult(name, windows.keys(), lambda steps: windows.take(windows.rows[steps]), (WINDOW,))
+            )
+        scores = self._scores(windows, errors, findings) if self._with_scores else {}
+        return Judged(scores, batch, gather_evidence(windows, findings))
+
+    def _scores(
+        self, windows: FullWindows, errors: dict[str, NDArray[np.float32]], findings: dict[str, Findings]
+    ) -> dict[str, NDArray[np.float32]]:
+        score, reconstruction, quantization, window = np.full((4, len(windows.batch)), np.nan, np.float32)
+        if sequences := [name for name in errors if name != SOVAE]:
+            window[windows.last_rows] = sum(errors[name].reshape(-1, WINDOW).mean(1) for name in sequences) / len(
+                sequences
+            )
+        if SOVAE in errors:
+            score[:] = np.maximum.reduce(list(findings[SOVAE].strengths.T))
+            reconstruction[:], quantization[:] = errors[SOVAE].T
+        else:
+            strongest = np.max([findings[name].strengths for name in sequences], axis=(0, 2))
+            score[windows.last_rows] = strongest.reshape(-1, WINDOW).max(1)
+        return {
+            "score": score / np.float32(self.model.budget.threshold),
+            "reconstruction_error": reconstruction,
+            "quantization_error": quantization,
+            "window_error": window,
+        }
 
     def _consult(
         self, name: str, keys: Table, take: Callable[[NDArray[np.int64]], Measured], unit: tuple[int, ...]
     ) -> tuple[NDArray[np.float32], Findings]:
         """A detector is spared the flows or windows (of shape `unit`) in which it could find nothing notable."""
-        member: Member = getattr(self.model, name)
-        size = math.prod(unit)
+        member, size = self.model.members[name], math.prod(unit)
         wanted = keys["may_be_odd"] | (keys["excess"] >= member.least_excess(NOTABLE)) | self._with_scores
         rows = np.flatnonzero(wanted.reshape(-1, size).any(1).repeat(size))
         values = take(rows).columns(member.features).reshape(-1, *unit, len(member.features))

@@ -13,27 +13,23 @@ from typing import Any
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from safetensors.numpy import load, save
 
 from zeekml.errors import ZeekmlError
 from zeekml.features.catalog import FEATURES
 from zeekml.features.knowledge import ENTRY, index_knowledge
 from zeekml.logs.locality import Locality
+from zeekml.migrations import Tensors, upgrade_model
 from zeekml.models.behaviours import BEHAVIOURS
 from zeekml.models.budget import Budget
-from zeekml.models.cnn_bilstm_ae import CnnBiLstmAe, CnnBiLstmConfig
-from zeekml.models.detector import Detector
+from zeekml.models.build import build_detector
 from zeekml.models.ensemble import Member, Scaler
 from zeekml.models.habits import Habits
 from zeekml.models.model import Model
-from zeekml.models.sovae import Sovae, SovaeConfig
 
-FORMAT, FORMAT_VERSION = "zeekml-model", 1
+FORMAT, FORMAT_VERSION = "zeekml-model", 2
 _MANIFEST, _TENSORS = "model.json", "tensors.safetensors"
 _PEAKS = ENTRY.names or ()
-
-Tensors = dict[str, NDArray[Any]]
 
 
 def check_folder(folder: Path) -> None:
@@ -56,8 +52,7 @@ def save_model(model: Model, folder: Path) -> int:
         "seed": model.seed,
         "budget": asdict(model.budget),
         "locality": {"networks": list(map(str, model.locality.networks)), "exclusive": model.locality.exclusive},
-        "sovae": _pack(model.sovae, "sovae", tensors),
-        "sequence": _pack(model.sequence, "sequence", tensors),
+        "members": {name: _pack(member, name, tensors) for name, member in model.members.items()},
         "training": model.training,
     }
     data = save(tensors)
@@ -99,16 +94,13 @@ def load_model(folder: Path, device: torch.device, notices_per_day: float | None
         raise ZeekmlError(damaged.replace("{}", f"{_MANIFEST} is not valid JSON")) from None
     if (checksum := manifest.pop("sha256", None)) != _checksum(manifest, data):
         raise ZeekmlError(damaged.replace("{}", "its files do not match their checksum"))
-    if unknown := {*manifest["sovae"]["features"], *manifest["sequence"]["features"]} - {*FEATURES}:
+    manifest, tensors = upgrade_model(manifest, load(data))
+    if unknown := {name for entry in manifest["members"].values() for name in entry["features"]} - {*FEATURES}:
         raise ZeekmlError(f"the model in {path} is from a newer zeekml: it needs {', '.join(sorted(unknown))}")
 
-    tensors = load(data)
-    sovae = Sovae(SovaeConfig(**manifest["sovae"]["config"]))
-    sequence = CnnBiLstmAe(CnnBiLstmConfig(**manifest["sequence"]["config"]))
     peaks = np.stack([tensors[f"knowledge.{name}"] for name in _PEAKS], 1)
     return Model(
-        sovae=_unpack(sovae.to(device), "sovae", manifest["sovae"], tensors),
-        sequence=_unpack(sequence.to(device), "sequence", manifest["sequence"], tensors),
+        members={name: _unpack(name, entry, tensors, device) for name, entry in manifest["members"].items()},
         knowledge=index_knowledge(tensors["knowledge.keys"].copy(), peaks),
         locality=Locality(tuple(map(ip_network, manifest["locality"]["networks"])), manifest["locality"]["exclusive"]),
         habits=Habits(tensors["habits.hosts"], tensors["habits.bars"]),
@@ -144,7 +136,8 @@ def _pack(member: Member, name: str, tensors: Tensors) -> dict[str, Any]:
     }
 
 
-def _unpack(detector: Detector, name: str, entry: dict[str, Any], tensors: Tensors) -> Member:
+def _unpack(name: str, entry: dict[str, Any], tensors: Tensors, device: torch.device) -> Member:
+    detector = build_detector(name, entry["config"]).to(device)
     detector.load_state_dict({key: torch.tensor(tensors[f"{name}.{key}"]) for key in detector.state_dict()})
     scaler = Scaler(tensors[f"{name}.scaler.low"], tensors[f"{name}.scaler.span"])
     bars = np.array([entry["bars"][kind.name] for kind in BEHAVIOURS], np.float32)

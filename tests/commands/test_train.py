@@ -21,8 +21,8 @@ def version_files(folder, version):
 
 def test_summary_names_every_dropped_feature_and_predicts_a_range(training, model):
     sovae, sequence = re.findall(r"redundant:(.*?)\n\S", training.stdout, re.DOTALL)
-    assert set(re.findall(r"\w+", sovae)) == set(FEATURES) - set(model.sovae.features)
-    assert set(re.findall(r"\w+", sequence)) == set(FEATURES) - set(model.sequence.features)
+    assert set(re.findall(r"\w+", sovae)) == set(FEATURES) - set(model.members["sovae"].features)
+    assert set(re.findall(r"\w+", sequence)) == set(FEATURES) - set(model.members["cnn_bilstm_ae"].features)
     assert re.search(r"Expect 0 to [1-9] notices a day\.\n", training.stdout)
 
 
@@ -89,8 +89,7 @@ def test_attacks_in_training_are_shown_and_do_not_hide_later_ones(office, attack
 
 
 def test_an_attack_in_training_is_caught_when_it_comes_again(office, attacks, attacked, tmp_path):
-    # At 11:00, within one quarter of the log: an attack that spans two vouches for itself.
-    dirt = [attack.flows.with_columns(attack.flows["ts"] - 22 * 3600) for attack in attacks.values()]
+    dirt = [attack.flows.with_columns(attack.flows["ts"] - 86400) for attack in attacks.values()]
     write_conn_log(tmp_path / "dirty.log", office.hours(range(24)), [dirt[0], dirt[3]])
     zeekml("train", tmp_path / "dirty.log")
     assert "5 notices" in zeekml("score", attacked).stdout

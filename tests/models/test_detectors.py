@@ -5,28 +5,28 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from zeekml.models.cnn_bilstm_ae import CnnBiLstmAe, CnnBiLstmConfig
+from zeekml.models.build import build_detector
 from zeekml.models.device import prepare_device
-from zeekml.models.sovae import SovaeConfig
-from zeekml_training.fitting import fit_sequence, fit_sovae
+from zeekml_training.fitting import fit_detector
+from zeekml_training.presets import PAPER, SENSOR
 
 DETECTORS = {
-    "sovae": (fit_sovae, SovaeConfig(4, 2), (3000,)),
-    "sovae with no X_II": (fit_sovae, SovaeConfig(6, 0), (3000,)),
-    "cnn-bilstm-ae": (fit_sequence, CnnBiLstmConfig(6), (700, 8)),
+    "sovae": ("sovae", 2, (3000,)),
+    "sovae with no X_II": ("sovae", 0, (3000,)),
+    **{name: (name, 0, (700, 8)) for name in ("cnn_bilstm_ae", "lstm_ae", "denoising_lstm_ae")},
 }
 
 
 @pytest.fixture(scope="module", params=DETECTORS)
 def fitted(request):
     """The features follow one hidden value, but for the last, which is constant."""
-    fit, config, shape = DETECTORS[request.param]
+    name, features_ii, shape = DETECTORS[request.param]
     random = np.random.default_rng(0)
     hidden = random.random(shape[0]).reshape(-1, *[1] * len(shape))
     x = (hidden * [1, 0.8, 0.6, 0.9, 0.5, 0] + random.random((*shape, 6)) * [0.02, 0.02, 0.02, 0.02, 0.02, 0]).astype(
         "f4"
     )
-    return fit(x, config, 0, prepare_device("cpu"), lambda _: None), x
+    return fit_detector(name, x, SENSOR[name], 0, prepare_device("cpu"), features_ii=features_ii), x
 
 
 def test_what_was_learned_is_rebuilt_far_better_than_by_its_mean(fitted):
@@ -52,6 +52,8 @@ def test_errors_do_not_depend_on_the_other_rows(fitted, start, count):
         assert np.array_equal(whole[start : start + count], part)
 
 
-def test_at_the_papers_width_the_sequence_model_is_about_the_papers_size():
-    parameters = sum(weights.numel() for weights in CnnBiLstmAe(CnnBiLstmConfig(40, width=128)).parameters())
-    assert parameters == pytest.approx(2_786_410, rel=0.1)
+@pytest.mark.parametrize(("name", "published"), [("cnn_bilstm_ae", 2_786_410), ("denoising_lstm_ae", 745_002)])
+def test_the_paper_preset_has_the_papers_parameter_count_at_42_features(name, published):
+    weights = build_detector(name, {"features": 42, **PAPER[name].sizes}).named_parameters()
+    # torch gives each LSTM a second bias, which the paper's counts lack.
+    assert sum(values.numel() for key, values in weights if "bias_hh" not in key) == published

@@ -31,4 +31,12 @@ def test_x_ii_may_be_empty():
 
 def test_pruning_names_the_feature_that_each_dropped_one_follows():
     pruned = prune_correlated(TABLE, NAMES, protected=["b3"])
-    assert pruned == {"a1": "a0", "a2": "a0", "a3": "a0", "b1": "b0", "b2": "b0"}
+    twins = {name: twin for name, (twin, _) in pruned.items()}
+    assert twins == {"a1": "a0", "a2": "a0", "a3": "a0", "b1": "b0", "b2": "b0"}
+    assert np.isclose(pruned["a3"][1], np.corrcoef(COLUMNS["a0"], COLUMNS["a3"])[0, 1])
+
+
+def test_the_papers_pruning_also_drops_what_follows_a_dropped_feature():
+    chain = np.stack([a, a + 0.4 * b, a + 0.8 * b], 1)
+    assert list(prune_correlated(chain, ("x", "y", "z"), ())) == ["y"]
+    assert list(prune_correlated(chain, ("x", "y", "z"), (), chained=True)) == ["y", "z"]

@@ -9,11 +9,12 @@ from zeekml.alerts.notice import Notice
 from zeekml.alerts.write_up import FIRING, write_up
 from zeekml.features.tables import Key, Table, claim, mix, new_table
 from zeekml.models.behaviours import BEHAVIOURS, SCAN
+from zeekml.models.kinds import DETECTORS
 from zeekml.units import DAY, HOUR
 
 QUIET = 6 * HOUR  # an episode ends after this long with no notable flow
-# The stronger member's share of the score. Alone it can raise a notice, which a one-flow attack needs, but it must
-# then be a quarter over the bar.
+# The strongest member's share of the score; the rest is the runner-up's. Unsupported, it can raise a notice, which a
+# one-flow attack needs, but it must then be a quarter over the bar.
 _LEAD = 0.8
 _GROUPS = np.array([[other.episode for other in BEHAVIOURS].index(kind.episode) for kind in BEHAVIOURS], np.uint64)
 
@@ -22,7 +23,7 @@ class Episodes:
     def __init__(self, seed: int) -> None:
         self._seed = np.uint64(seed)
         times = [(name, "f8") for name in ("began", "latest", "quiet_until")]
-        self.table = new_table(2**16, [*times, ("notices", "i8"), ("peaks", "f4", (len(BEHAVIOURS), 2))])
+        self.table = new_table(2**16, [*times, ("notices", "i8"), ("peaks", "f4", (len(BEHAVIOURS), len(DETECTORS)))])
 
     def fire(self, evidence: Evidence, threshold: float) -> Table:
         """Return a FIRING for each piece of evidence, whose number is 0 if it raises nothing."""
@@ -31,6 +32,7 @@ class Episodes:
             self.table,
             self._seed,
             threshold,
+            _LEAD if len(evidence.detectors) > 1 else 1.0,
             evidence.owners,
             evidence.members,
             evidence.strengths,
@@ -49,6 +51,7 @@ def _accumulate(
     table: Table,
     seed: Key,
     threshold: float,
+    lead: float,
     owners: NDArray[np.uint64],
     members: NDArray[np.int64],
     strengths: NDArray[np.float32],
@@ -70,13 +73,16 @@ def _accumulate(
                 peaks[:] = 0
             episode["latest"] = clock
             peaks[kind, members[row]] = max(peaks[kind, members[row]], strengths[row, kind])
-            score = _LEAD * max(peaks[kind, 0], peaks[kind, 1]) + (1 - _LEAD) * min(peaks[kind, 0], peaks[kind, 1])
+            best = second = 0.0
+            for peak in peaks[kind]:
+                best, second = max(best, peak), max(second, min(best, peak))
+            score = lead * best + (1 - lead) * second
             if score >= threshold and not episode["quiet_until"] and not firing["number"]:
                 episode["quiet_until"] = clock + DAY
                 episode["notices"] += 1
                 firing["kind"], firing["score"], firing["number"] = kind, score / threshold, episode["notices"]
                 firing["incident"], firing["began"] = mix(episode["key"], np.uint64(episode["began"])), episode["began"]
-                firing["peaks"][0], firing["peaks"][1] = peaks[kind, 0] / threshold, peaks[kind, 1] / threshold
+                firing["peaks"][:] = peaks[kind] / threshold
             episode["worth"] = clock + 1 + DAY * (episode["notices"] > 0)
             if kind == SCAN and episode["notices"]:
                 break  # a reported scan's retries are not a notice for each target

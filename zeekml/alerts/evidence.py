@@ -10,15 +10,16 @@ from numpy.typing import NDArray
 from zeekml.features.extract import Measured
 from zeekml.features.windows import WINDOW, FullWindows
 from zeekml.models.behaviours import BEHAVIOURS
+from zeekml.models.kinds import DETECTORS, SOVAE
 
 NOTABLE = 0.5  # weaker evidence neither opens an episode nor keeps one open
-SOVAE, SEQUENCE = 0, 1
 
 
 @dataclass(frozen=True)
 class Evidence:
     rows: Measured
-    members: NDArray[np.int64]  # SOVAE or SEQUENCE
+    detectors: tuple[str, ...]  # the whole ensemble
+    members: NDArray[np.int64]  # who found each row, as a place in DETECTORS
     strengths: NDArray[np.float32]  # [rows, behaviours]
     clocks: NDArray[np.float64]
     streaks: NDArray[np.float32]
@@ -39,20 +40,18 @@ class Findings(NamedTuple):
     errors: NDArray[np.float32]
 
 
-def gather_evidence(windows: FullWindows, of_flows: Findings, of_windows: Findings) -> Evidence:
+def gather_evidence(windows: FullWindows, findings: dict[str, Findings]) -> Evidence:
     """A window's evidence takes its turn after the flow that filled it, wherever the batch was cut."""
-    (flows, *by_flow), (steps, *by_step) = _notable(of_flows), _notable(of_windows)
-    turns = np.concatenate([flows, windows.last_rows[steps // WINDOW]])
-    order = np.argsort(turns, kind="stable")
-    strengths, streaks, errors = (np.concatenate(both)[order] for both in zip(by_flow, by_step, strict=True))
-    return Evidence(
-        windows.take(np.concatenate([flows, windows.rows[steps]])[order]),
-        np.where(order < len(flows), SOVAE, SEQUENCE),
-        strengths,
-        windows.batch.keys["clock"][turns[order]],
-        streaks,
-        errors,
-    )
+    parts = []
+    for name, found in findings.items():
+        places, *values = _notable(found)
+        rows, turns = (places, places) if name == SOVAE else (windows.rows[places], windows.last_rows[places // WINDOW])
+        parts.append([turns, rows, np.full(len(rows), DETECTORS.index(name)), *values])
+    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    order = np.argsort(columns[0], kind="stable")
+    turns, rows, members, strengths, streaks, errors = (column[order] for column in columns)
+    clocks = windows.batch.keys["clock"][turns]
+    return Evidence(windows.take(rows), tuple(findings), members, strengths, clocks, streaks, errors)
 
 
 def _notable(findings: Findings) -> list[NDArray[Any]]:

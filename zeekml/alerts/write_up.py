@@ -12,10 +12,18 @@ from zeekml.features.catalog import STREAK_FEATURES
 from zeekml.logs.addresses import format_address
 from zeekml.logs.flows import Proto, port_name
 from zeekml.models.behaviours import BEHAVIOURS, Behaviour
+from zeekml.models.kinds import DETECTORS, TITLES
 from zeekml.units import format_duration, format_size, format_time
 
 FIRING = np.dtype(
-    [("kind", "i8"), ("score", "f8"), ("peaks", "f4", 2), ("incident", "u8"), ("began", "f8"), ("number", "i8")]
+    [
+        ("kind", "i8"),
+        ("score", "f8"),
+        ("incident", "u8"),
+        ("began", "f8"),
+        ("number", "i8"),
+        ("peaks", "f4", len(DETECTORS)),
+    ]
 )
 
 _count = "{:,.0f}".format
@@ -79,7 +87,7 @@ def write_up(firing: np.void, evidence: Evidence, row: int) -> Notice:
             "host": dst if values["is_inbound"] else src,
             "began": float(firing["began"]),
             "score": float(firing["score"]),
-            "detectors": dict(zip(("SOVAE", "CNN-BiLSTM-AE"), firing["peaks"].tolist(), strict=True)),
+            "detectors": {TITLES[name]: float(firing["peaks"][DETECTORS.index(name)]) for name in evidence.detectors},
             "drivers": drivers,
             "measures": values,
         },

@@ -14,6 +14,7 @@ from zeekml.commands.run import run, scripts
 from zeekml.commands.score import score
 from zeekml.errors import ZeekmlError
 from zeekml_training.commands import demo, train
+from zeekml_training.evaluation.command import evaluate
 
 
 class _Commands(click.Group):
@@ -33,7 +34,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, score, inspect, explain, mute, run, scripts, doctor, demo],
+    commands=[train, score, inspect, explain, mute, run, scripts, doctor, evaluate, demo],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="zeekml", prog_name="zeekml")

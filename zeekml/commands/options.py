@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from zeekml.models.kinds import DEFAULT_DETECTORS, DETECTORS
 from zeekml.units import parse_time
 
 if TYPE_CHECKING:
@@ -37,6 +38,13 @@ class _Rate(click.FloatRange):
         return float(rate)
 
 
+def _parse_detectors(context: click.Context, parameter: click.Parameter, text: str) -> tuple[str, ...]:
+    names = {name.strip().lower().replace("-", "_") for name in text.split(",")}
+    if unknown := sorted(names - {*DETECTORS, "all"}):
+        raise click.BadParameter(f"{unknown[0]!r} is not one of {', '.join(DETECTORS)} or all")
+    return tuple(name for name in DETECTORS if {name, "all"} & names)
+
+
 def logs(command: Command) -> Command:
     since = "Only flows that start at or after this date or time (UTC unless it has a zone)."
     command = click.option("--until", type=_Moment(), default=math.inf, help="Only flows that start before this.")(
@@ -64,6 +72,21 @@ device = click.option(
 )
 seed = click.option(
     "--seed", type=click.IntRange(0, 2**32 - 1), metavar="N", default=0, help="The same seed gives the same result."
+)
+detectors = click.option(
+    "--detectors",
+    metavar="NAMES",
+    default=",".join(DEFAULT_DETECTORS),
+    show_default=True,
+    callback=_parse_detectors,
+    help=f"The ensemble's members: all, or some of {', '.join(DETECTORS)}.",
+)
+preset = click.option(
+    "--preset",
+    type=click.Choice(["default", "paper"]),
+    default="default",
+    show_default=True,
+    help="`paper` takes the papers' sizes and schedules, which are many times slower.",
 )
 local_nets = click.option(
     "--local-nets",

@@ -10,12 +10,13 @@ from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
-from safetensors.numpy import save_file
+from safetensors.numpy import load_file, save_file
 
 from zeekml.errors import ZeekmlError
 from zeekml.features.tables import Table
+from zeekml.migrations import upgrade_state
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @contextmanager
@@ -63,8 +64,7 @@ def read_record(path: Path) -> dict[str, Any]:
 
 def restore_tables(path: Path, tables: Mapping[str, Table]) -> None:
     if path.exists():
-        with safe_open(path, "numpy") as file:
-            for name, table in tables.items():
-                slots = file.get_tensor(name)
-                for field in table.dtype.names or ():
-                    table[field][slots] = file.get_tensor(f"{name}.{field}")
+        tensors = upgrade_state(read_record(path)["format_version"], load_file(path))
+        for name in tables.keys() & tensors.keys():
+            for field in tables[name].dtype.names or ():
+                tables[name][field][tensors[name]] = tensors[f"{name}.{field}"]

@@ -7,8 +7,8 @@ from numba import njit
 from numpy.typing import NDArray
 
 from zeekml.features.extract import Measured
-from zeekml.features.keys import KEYS
 from zeekml.features.tables import Key, Table, claim, new_table
+from zeekml.logs.flows import join
 
 WINDOW = 8
 _HOSTS = 2**14
@@ -31,8 +31,7 @@ class FullWindows:
         return pool.take(self.rows, axis=0).reshape(-1, WINDOW, len(names))
 
     def keys(self) -> Table:
-        raw = np.dtype((np.void, KEYS.itemsize))  # joins several times faster than field by field
-        return np.concatenate([self.batch.keys.view(raw), self.held.keys.view(raw)]).take(self.rows).view(KEYS)
+        return join([self.batch.keys, self.held.keys]).take(self.rows)
 
     def take(self, rows: NDArray[np.int64]) -> Measured:
         taken = self.batch.take(np.minimum(rows, len(self.batch) - 1))

@@ -1,18 +1,15 @@
 """Zeek's TSV logs, and tables exported from them."""
 
-import csv
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 import polars as pl
 
 from zeekml.errors import ZeekmlError
+from zeekml.logs.cells import SEPARATORS, Layout, split_cells, unquoted
 from zeekml.logs.columns import INTERIM_PATHS, ZEEK_COLUMNS, missing_columns, zeek_name
-from zeekml.logs.damage import Damage, Problem
+from zeekml.logs.damage import Damage
 
-_SEPARATORS = "\t,;|"
-_CELL_END = "\x1f"  # stands in for the separator once quotes are resolved
 _MAX_TITLE_LINES = 50
 # Comments, and rows of column names: files joined with cat have both in mid-stream.
 _HEADING = r"^\s*#|[sS][tT][aA][tT][eE]"
@@ -22,19 +19,12 @@ _COMMENT = re.compile(r"#(\s|$|separator|set_separator|empty_field|unset_field|p
 _DEFAULT_ROW = re.compile(r"[^\t]+\t[^\t]+(\t[0-9a-f.:]+\t\d+){2}\t[a-z_]+(\t[^\t]*){4}\t[A-Z0-9]{2,6}\t")
 
 
-@dataclass(frozen=True)
-class _Layout:
-    separator: str
-    names: list[str]
-    quoted: bool = False  # Zeek never quotes
-
-
 class DelimitedParser:
     """Turns lines into text cells under Zeek's column names, following each header that it meets."""
 
     def __init__(self, name: str, damage: Damage) -> None:
         self._name, self._damage = name, damage
-        self._layout: _Layout | None = None
+        self._layout: Layout | None = None
         self._path = "conn"
         self._in_other_log = False
         self._unset = "-"
@@ -56,10 +46,10 @@ class DelimitedParser:
         if self._layout is None:
             raise ZeekmlError(f"{self._name}: {self._refusal}")
 
-    def _follow(self, text: str, layout: _Layout | None) -> None:
+    def _follow(self, text: str, layout: Layout | None) -> None:
         if directive := re.fullmatch(r"#(path|unset_field)\W(.*)", text):
             if directive[1] == "path":
-                self._path = directive[2].strip(_SEPARATORS + " ")
+                self._path = directive[2].strip(SEPARATORS + " ")
             else:
                 self._unset = directive[2]
         if layout is None:
@@ -90,65 +80,38 @@ class DelimitedParser:
             width = text.rstrip("\t").count("\t") + 1
             if _DEFAULT_ROW.match(text) and width in (len(ZEEK_COLUMNS) - 1, len(ZEEK_COLUMNS)):
                 self._damage.skipped.add_lines(self._name, self._titles, "not a row of a conn log")
-                self._layout, self._headless = _Layout("\t", list(ZEEK_COLUMNS[:width])), []
+                self._layout, self._headless = Layout("\t", list(ZEEK_COLUMNS[:width])), []
                 return chunk[index:]
             if text.startswith(">== "):
                 self._refusal = "this is zeekctl's connection summary, not a conn log"
             elif "\0" in text:
                 self._refusal = "not a conn log: it is binary data (for a pcap, run zeek -r) or text that is not UTF-8"
-            elif not self._titles and len(names := re.split(f"[{_SEPARATORS}]", text)) > 2 and not text[0].isdigit():
+            elif not self._titles and len(names := re.split(f"[{SEPARATORS}]", text)) > 2 and not text[0].isdigit():
                 self._refusal = _lacks(missing_columns(names))
             self._titles.append(line)
-            if len(re.findall(rf"[{_SEPARATORS}][\d.]+(?=[{_SEPARATORS}])", text)) >= 4:
+            if len(re.findall(rf"[{SEPARATORS}][\d.]+(?=[{SEPARATORS}])", text)) >= 4:
                 self._headless.append(line)
             if len(self._titles) > _MAX_TITLE_LINES:
                 raise ZeekmlError(f"{self._name}: {self._refusal}")
         return chunk.clear()
 
-    def _cells(self, chunk: pl.DataFrame, layout: _Layout) -> pl.DataFrame:
-        text, separator, width = chunk["text"], layout.separator, len(layout.names)
-        if layout.quoted and text.str.contains('"', literal=True).any():
-            text, separator = pl.Series([_CELL_END.join(_unquoted(line, separator)) for line in text]), _CELL_END
-        widths = text.str.count_matches(separator, literal=True) + 1
-        whole = widths == width
-        if not whole.all():
-            whole |= (widths > width) & (
-                text.str.strip_chars_end(separator + " ").str.count_matches(separator, literal=True) < width
-            )
-            faults = zip(chunk["line"].filter(~whole), widths.filter(~whole), strict=True)
-            problems = (Problem(self._name, line, f"{found} columns instead of {width}") for line, found in faults)
-            self._damage.skipped.add(len(whole) - int(whole.sum()), problems)
-        if not whole.any():
-            return chunk.clear()
+    def _cells(self, chunk: pl.DataFrame, layout: Layout) -> pl.DataFrame:
         # The first of two columns with one name wins.
         used = {name: index for index, name in reversed(list(enumerate(map(zeek_name, layout.names)))) if name}
-        body = text.filter(whole).str.join("\n").item().encode()
-        cells = pl.scan_csv(
-            body, has_header=False, separator=separator, quote_char=None, null_values=self._unset,
-            schema={str(index): pl.String for index in range(width)}, truncate_ragged_lines=True,
-            extra_columns="ignore",
-        ).select(pl.col(str(index)).alias(name) for name, index in used.items())  # fmt: skip
-        return cells.collect().with_columns(chunk["line"].filter(whole))
+        return split_cells(chunk, layout, used, self._name, self._damage, self._unset)
 
 
-def _named_layout(text: str) -> _Layout | None:
+def _named_layout(text: str) -> Layout | None:
     """Return the layout that a #fields line or a row of column names gives."""
     if text.startswith("#fields") and text[7:8].isascii() and len(text) > 8:
         # IoT-23 adds its labels after spaces, within Zeek's last column.
         names = text[8:].rstrip(text[7]).split(text[7])
-        return _Layout(text[7], [name.partition("   ")[0] for name in names], quoted=text[7] != "\t")
-    for separator in _SEPARATORS:
-        names = _unquoted(text.rstrip(separator), separator)
+        return Layout(text[7], [name.partition("   ")[0] for name in names], quoted=text[7] != "\t")
+    for separator in SEPARATORS:
+        names = unquoted(text.rstrip(separator), separator)
         if sum(map(bool, map(zeek_name, names))) >= 3:
-            return _Layout(separator, names, quoted=True)
+            return Layout(separator, names, quoted=True)
     return None
-
-
-def _unquoted(line: str, separator: str) -> list[str]:
-    try:
-        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-    except csv.Error:  # a cell of absurd length: the row is then reported for its number of columns
-        return [""]
 
 
 def _lacks(missing: list[str]) -> str:

@@ -1,5 +1,6 @@
 """The flow record that every stage shares."""
 
+from collections.abc import Sequence
 from enum import IntEnum
 
 import numpy as np
@@ -71,6 +72,12 @@ FLOW = np.dtype(
 
 Flows = NDArray[np.void]
 Addresses = NDArray[np.void]
+
+
+def join(parts: Sequence[NDArray[np.void]]) -> NDArray[np.void]:
+    """Concatenate records as plain bytes, which is several times faster than field by field."""
+    raw = np.dtype((np.void, parts[0].itemsize))
+    return np.concatenate([part.view(raw) for part in parts]).view(parts[0].dtype)
 
 
 def port_name(port: int, proto: int) -> str:

@@ -4,7 +4,7 @@ import gzip
 import io
 from collections.abc import Iterator
 from itertools import chain
-from typing import cast
+from typing import IO, cast
 
 import numpy as np
 import polars as pl
@@ -19,6 +19,7 @@ from zeekml.logs.lines import read_lines
 from zeekml.logs.order import Numbered
 from zeekml.logs.parquet import parse_parquet
 from zeekml.logs.rows import judge_rows
+from zeekml.logs.times import find_mangling
 
 _CAPTURE = "this is a packet capture (pcap), not a conn log; make one with: zeek -r FILE"
 _REFUSED_STARTS = {
@@ -38,6 +39,8 @@ def read_flows(file: io.BufferedReader, name: str, damage: Damage) -> Iterator[N
     count = 0
     for cells in _read_cells(file, name, damage):
         flows, lines = judge_rows(cells, name, damage)
+        if cause := find_mangling(cells["ts"], flows):
+            raise ZeekmlError(f"{name}: {cause}")
         if not count and len(flows) and not ("orig_pkts" in cells and cells["orig_pkts"].count()):
             damage.partial.add(1, [Problem(name, 0, "without orig_pkts, long busy connections go unnoticed")])
         count += len(flows)
@@ -80,6 +83,11 @@ def parse_lines(header: str, text: str, name: str, first_line: int, damage: Dama
     return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, FLOW), *parts], dtype=FLOW)
 
 
+def decompressed(file: io.BufferedReader) -> IO[bytes]:
+    # xopen's faster gzip reader drops the last whole rows of a file that is cut short.
+    return cast(IO[bytes], gzip.open(file) if file.peek(2).startswith(b"\x1f\x8b") else xopen(file, "rb", threads=0))
+
+
 def _read_cells(file: io.BufferedReader, name: str, damage: Damage) -> Iterator[pl.DataFrame]:
     if file.peek(4).startswith(b"PAR1"):
         yield from parse_parquet(file, name)
@@ -87,9 +95,8 @@ def _read_cells(file: io.BufferedReader, name: str, damage: Damage) -> Iterator[
     for start, cause in _REFUSED_STARTS.items():
         if file.peek(4).startswith(start):
             raise ZeekmlError(f"{name}: {cause}")
-    # xopen's faster gzip reader drops the last whole rows of a file that is cut short.
-    with gzip.open(file) if file.peek(2).startswith(b"\x1f\x8b") else xopen(file, "rb", threads=0) as stream:
-        chunks = read_lines(cast(io.BufferedReader, stream), name, damage)
+    with decompressed(file) as stream:
+        chunks = read_lines(stream, name, damage)
         if (head := next(chunks, None)) is None:
             if damage.skipped.count:
                 return

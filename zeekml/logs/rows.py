@@ -7,16 +7,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from zeekml.errors import ZeekmlError
 from zeekml.logs.addresses import parse_address
 from zeekml.logs.columns import INTERIM
 from zeekml.logs.damage import Damage, Problem, Tally
 from zeekml.logs.flows import FLOW, MAX_UID_BYTES, UNSET, Flows, Proto, State
-from zeekml.logs.times import epoch_seconds, find_mangling, parse_dates, parse_spans
+from zeekml.logs.times import epoch_seconds, parse_dates, parse_spans
 from zeekml.units import DAY
 
 # As Zeek, R, pandas and SQL write it.
-_UNSET_TEXT = ("", "-", "(empty)", "NA", "<NA>", "NaN", "nan", "NaT", "None", "null", "NULL", "\\N")
+UNSET_TEXT = ("", "-", "(empty)", "NA", "<NA>", "NaN", "nan", "NaT", "None", "null", "NULL", "\\N")
 _COUNTS = ("orig_bytes", "resp_bytes", "orig_pkts", "resp_pkts", "orig_ip_bytes", "resp_ip_bytes")
 _MAX_COUNT = 1e15  # a petabyte; counters that wrapped give 2^63 and more
 _MAX_DURATION = 1000 * DAY
@@ -51,8 +50,6 @@ def judge_rows(cells: pl.DataFrame, name: str, damage: Damage) -> tuple[Flows, N
     lines = cells["line"].to_numpy()
     if not rows.good.all():
         flows, lines = flows[rows.good], lines[rows.good]
-    if cause := find_mangling(cells["ts"], flows):
-        raise ZeekmlError(f"{name}: {cause}")
     return flows, lines
 
 
@@ -81,7 +78,7 @@ class _Rows:
             return values.fill_null(unset).to_numpy()
         text = text.str.strip_chars()
         values = text.cast(pl.Float64, strict=False)
-        return np.where(text.is_in(_UNSET_TEXT).fill_null(True).to_numpy(), unset, values.to_numpy())
+        return np.where(text.is_in(UNSET_TEXT).fill_null(True).to_numpy(), unset, values.to_numpy())
 
     def durations(self) -> NDArray[np.float64]:
         seconds = self.numbers("duration", unset=0.0)
@@ -114,7 +111,7 @@ class _Rows:
         values, bad = np.zeros(len(distinct), FLOW[field]).tolist(), np.zeros(len(distinct), bool)
         for index, word in enumerate(distinct.str.strip_chars().to_list()):
             try:
-                values[index] = parse("" if word in _UNSET_TEXT else word)
+                values[index] = parse("" if word in UNSET_TEXT else word)
             except (KeyError, ValueError):
                 bad[index] = True
         codes = text.replace_strict(distinct, pl.Series(np.arange(len(distinct)))).to_numpy()

@@ -20,7 +20,8 @@ class Source:
     name: str  # for messages
 
 
-def find_sources(arguments: Iterable[str]) -> list[Source]:
+def find_sources(arguments: Iterable[str], wanted: re.Pattern[str] = _CONN_NAME, like: str = "conn.*") -> list[Source]:
+    """In a folder, only files with a `wanted` name count. `like` puts that in words."""
     sources: dict[Path, Source] = {}
     for argument in arguments:
         if argument == "-":
@@ -30,12 +31,12 @@ def find_sources(arguments: Iterable[str]) -> list[Source]:
         if not matches:
             raise ZeekmlError(f"{argument}: no such file or folder")
         for match in map(Path, matches):
-            for path in _conn_logs_in(match) if match.is_dir() else [match]:
+            for path in _files_in(match, wanted, like) if match.is_dir() else [match]:
                 sources.setdefault(path.resolve(), Source(path, str(path)))
     return list(sources.values())
 
 
-def _conn_logs_in(folder: Path) -> list[Path]:
+def _files_in(folder: Path, wanted: re.Pattern[str], like: str) -> list[Path]:
     def refuse(error: OSError) -> None:
         raise error
 
@@ -48,9 +49,9 @@ def _conn_logs_in(folder: Path) -> list[Path]:
             continue
         walked.add(real)
         folders.sort()
-        paths += [Path(parent, file) for file in sorted(files) if _CONN_NAME.match(file)]
+        paths += [Path(parent, file) for file in sorted(files) if wanted.match(file)]
     if not paths:
         raise ZeekmlError(
-            f"{folder}: no conn log in this folder; if they are not named conn.*, give their paths or a glob"
+            f"{folder}: no file in this folder is named {like}; for other names, give their paths or a glob"
         )
     return paths

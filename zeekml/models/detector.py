@@ -1,11 +1,11 @@
 """What every detector is: plain arrays in, errors out. None knows of Zeek, thresholds or files."""
 
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from torch import nn
+from torch import Tensor, nn
 
 
 class Errors(NamedTuple):
@@ -16,8 +16,11 @@ class Errors(NamedTuple):
 class Detector(nn.Module):
     """`forward` returns the two parts of Errors for one block."""
 
-    block: ClassVar[int]
+    block: int
     config: Any  # a dataclass, from which the detector can be built again
+
+    def loss(self, x: Tensor) -> Tensor:
+        raise NotImplementedError
 
     @torch.inference_mode()
     def errors(self, x: NDArray[np.float32]) -> Errors:

@@ -12,8 +12,7 @@ from zeekml.models.habits import Habits
 
 @dataclass(frozen=True)
 class Model:
-    sovae: Member
-    sequence: Member
+    members: dict[str, Member]  # by detector
     knowledge: Knowledge
     locality: Locality
     habits: Habits

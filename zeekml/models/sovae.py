@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from zeekml.models.detector import Detector
@@ -18,6 +20,7 @@ class SovaeConfig:
     hidden: int = 48
     latent: int = 6
     beta: float = 0.01  # the reconstruction terms are sums over features scaled to [0, 1], so they are small
+    rho: float = 0.0  # only rows with over this many times the mean error train the second decoder
 
 
 class LabelledLinear(nn.Module):
@@ -65,6 +68,11 @@ class Sovae(Detector):
     def split(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return x[:, : self.config.features_i], x[:, self.config.features_i :]
 
+    def neurons(self, rows: NDArray[np.float32]) -> NDArray[np.int64]:
+        """Return where each row lies on the map of X_I."""
+        blocks = torch.from_numpy(rows).split(self.block)
+        return torch.cat([self.som_i(self.split(x.to(self.som_i.weights.device))[0]) for x in blocks]).cpu().numpy()
+
     def loss(self, x: Tensor) -> Tensor:
         """Equation 5: E1, plus E2 weighted by E1, plus beta times the KL divergence."""
         x_i, x_ii = self.split(x)
@@ -74,7 +82,8 @@ class Sovae(Detector):
         error_1 = (x_i - self.decoder_1(z, x_ii, labels)).square().sum(1)  # [rows]
         error_2 = (x_i - self.decoder_2(z, x_ii, labels)).square().sum(1)
         divergence = (mean.square() + log_variance.exp() - log_variance - 1).sum(1) / 2
-        total: Tensor = error_1 + _hardness(error_1.detach()) * error_2 + self.config.beta * divergence
+        weights = _weights(error_1.detach(), self.config.rho)
+        total: Tensor = error_1 + weights * error_2 + self.config.beta * divergence
         return total.mean()
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
@@ -89,7 +98,7 @@ class Sovae(Detector):
         return by_row, torch.cat([(rebuilt + mapped_i) / 2, mapped_ii], 1)  # [rows, 2], [rows, features]
 
 
-def _hardness(error: Tensor) -> Tensor:
-    """Scale errors to [0, 1], leaving the highest few out of the range so that outliers do not set it."""
+def _weights(error: Tensor, rho: float) -> Tensor:
+    """Algorithm 2's Get_weight: errors scaled to [0, 1], with the highest few trimmed so that they do not set it."""
     lowest, highest = error.min(), error.quantile(0.98)
-    return ((error - lowest) / (highest - lowest + 1e-12)).clamp(max=1)
+    return ((error - lowest) / (highest - lowest + 1e-12)).clamp(max=1) * (error > rho * error.mean())

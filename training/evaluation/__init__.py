@@ -1,0 +1,1 @@
+"""The papers' experiments on labelled tables, with the selection and models of the sensor."""

@@ -1,0 +1,164 @@
+"""From labelled tables to the arrays of an experiment. Labels choose rows and judge results, and are never inputs."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from zeekml.errors import ZeekmlError
+from zeekml.features.catalog import FEATURES
+from zeekml.features.context import new_context
+from zeekml.features.extract import measure
+from zeekml.logs.damage import Damage
+from zeekml.logs.flows import Flows
+from zeekml.logs.locality import Locality
+from zeekml.logs.sources import Source
+from zeekml.logs.survey import survey_log
+from zeekml.units import counted
+
+from ..history import History
+from ..parts import in_parts
+from .tables import Table, column_key, read_table
+
+Rows = NDArray[np.float32]
+Mask = NDArray[np.bool_]
+
+MIN_ROWS = 200
+_NORMAL = ("benign", "normal", "0", "0.0", "false", "f", "no", "", "-", "(empty)")
+_CLASS_COLUMNS = ("attack_cat", "detailed-label", "detailed_label", "attack", "attack_type", "category")
+_TEST_SHARE = 0.3  # as in the SOVAE paper
+_EPOCH_TIMES = (9e8, 2.2e9)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    features: tuple[str, ...]
+    train: Rows  # normal rows, in their order; NaN where a cell is blank
+    test: Rows
+    is_attack: Mask
+    classes: NDArray[np.str_]
+    spare_attacks: Rows  # never in `test`; for contamination
+    notes: tuple[str, ...] = ()
+
+    def keep(self, train: Mask, test: Mask) -> "Dataset":
+        kept = {name: getattr(self, name)[test] for name in ("test", "is_attack", "classes")}
+        return replace(self, train=self.train[train], **kept).checked()
+
+    def checked(self) -> "Dataset":
+        if len(self.train) < MIN_ROWS:
+            raise ZeekmlError(
+                f"training needs {MIN_ROWS} normal rows, and TRAIN has {len(self.train)}. "
+                "A normal row's label is benign, normal, 0, false or blank"
+            )
+        if self.is_attack.all() or not self.is_attack.any():
+            raise ZeekmlError(
+                f"TEST has no {'normal' if self.is_attack.any() else 'attack'} rows, and needs both kinds"
+            )
+        return self
+
+
+def load_dataset(sources: list[list[Source]], label: str, dropped: Collection[str], ordered: bool) -> Dataset:
+    """`sources` are the files to train on, to test on and to take spare attacks from.
+
+    If the first two are the same, they are split: at random, or in order if they are `ordered` or conn logs.
+    """
+    label, damage, files = (
+        column_key(label),
+        Damage(),
+        [frozenset(each.path.resolve() for each in found) for found in sources],
+    )
+    if any(other != files[1] and other & files[1] for other in files) or files[0] != files[1] == files[2]:
+        raise ZeekmlError(
+            "some of TEST's files are also trained on; give separate files, or the same as TRAIN and TEST"
+        )
+    tables = {key: read_table(found, label, damage) for key, found in dict(zip(files, sources, strict=True)).items()}
+    (train, test, pool), notes = (tables[key] for key in files), damage.describe()
+    if label not in test.labels:
+        found = ", ".join(test.labels.columns[1:]) or "none"
+        raise ZeekmlError(f"{test.name} has no column {label!r} for --label; likely ones are: {found}")
+    if len({table.flows is None for table in (train, test, pool)}) > 1:
+        raise ZeekmlError("one table is a conn log and another is not; give tables of one kind")
+    for_test = np.ones(len(test.labels), bool)
+    normal, spare = ~_is_attack(train, label), _is_attack(pool, label)
+    if train is test:
+        places = np.arange(len(for_test))
+        places = places if ordered or test.flows is not None else np.random.default_rng(0).permutation(places)
+        for_test = places >= (1 - _TEST_SHARE) * len(places)
+        normal, spare = normal & ~for_test, spare & ~for_test if pool is test else spare
+        notes.append(f"TRAIN and TEST are one table, so {_TEST_SHARE:.0%} of it is kept for the test.")
+    if left_out := int((_is_attack(train, label) & ~(for_test if train is test else False)).sum()):
+        notes.append(f"Left out {counted(left_out, 'attack row')} of TRAIN, as the papers train on normal rows.")
+    chosen = [(train, normal), (test, for_test), (pool, spare)]
+    features, arrays = _encode(chosen, notes) if train.flows is None else _measure(chosen)
+    if unknown := {*map(column_key, dropped)} - {*features}:
+        raise ZeekmlError(f"--drop: {min(unknown)!r} is not among the inputs: {', '.join(features)}")
+    used = [index for index, name in enumerate(features) if name not in map(column_key, dropped)]
+    if len(used) < 2:
+        raise ZeekmlError(f"{train.name}: fewer than two columns are left once labels, addresses and times are out")
+    train_rows, test_rows, spare_rows = (rows.take(used, axis=1) for rows in arrays)
+    classes = test.labels[next((name for name in _CLASS_COLUMNS if name in test.labels), label)].filter(for_test)
+    is_attack, names = _is_attack(test, label)[for_test], classes.cast(pl.String).fill_null("").to_numpy()
+    features = tuple(features[index] for index in used)
+    return Dataset(features, train_rows, test_rows, is_attack, names, spare_rows, tuple(notes)).checked()
+
+
+def _is_attack(table: Table, label: str) -> Mask:
+    if label not in table.labels:  # an unlabelled TRAIN is taken as normal
+        return np.zeros(len(table.labels), bool)
+    return ~table.labels[label].cast(pl.String).fill_null("").str.to_lowercase().is_in(_NORMAL).to_numpy()
+
+
+def _encode(chosen: list[tuple[Table, Mask]], notes: list[str]) -> tuple[tuple[str, ...], list[Rows]]:
+    """A word becomes its rank by frequency in training, so that the rare and the unseen lie far from the usual."""
+    (train, normal), features = chosen[0], list[str]()
+    arrays = [np.empty((rows.sum(), train.numbers.width), np.float32) for _, rows in chosen]
+    for name in train.numbers.columns:
+        if absent := [table.name for table, _ in chosen if name not in table.numbers]:
+            raise ZeekmlError(f"{absent[0]} lacks the column {name!r}, which {train.name} has")
+        values, words = train.numbers[name].filter(normal), _words(train, name).filter(normal)
+        if values.count() and values.is_between(*_EPOCH_TIMES).all():
+            notes.append(f"{name} holds times, so it is not an input.")
+            continue
+        if words.count() and words.str.to_lowercase().is_in(_NORMAL[:2]).all():
+            notes.append(f"{name} holds labels, so it is not an input.")
+            continue
+        ranked = words.fill_null("").alias("word").value_counts().sort("count", "word", descending=True)["word"]
+        for (table, rows), array in zip(chosen, arrays, strict=True):
+            if words.count() > values.count():
+                ranks = (
+                    _words(table, name).fill_null("").replace_strict(ranked, range(len(ranked)), default=len(ranked))
+                )
+                array[:, len(features)] = ranks.filter(rows).to_numpy()
+                continue
+            array[:, len(features)] = table.numbers[name].filter(rows).to_numpy()
+            if len(odd := _words(table, name).filter(rows).drop_nulls()):
+                line = table.words["line"].filter(rows & _words(table, name).is_not_null().to_numpy())[0]
+                notes.append(
+                    f"{table.name}: {name} is taken as blank in {counted(len(odd), 'row')} where it is not a number, "
+                    f"such as {odd[0][:40]!r} on line {line}."
+                )
+        features.append(name)
+    return tuple(features), [array[:, : len(features)] for array in arrays]
+
+
+def _words(table: Table, name: str) -> pl.Series:
+    return (
+        table.words[name].cast(pl.String)
+        if name in table.words
+        else pl.Series([], dtype=pl.String).clear(len(table.words))
+    )
+
+
+def _measure(chosen: list[tuple[Table, Mask]]) -> tuple[tuple[str, ...], list[Rows]]:
+    """A conn log's inputs are the sensor's features."""
+    train, *others = (table.flows[rows] for table, rows in chosen if table.flows is not None)
+    if len(train) < MIN_ROWS:
+        return FEATURES, [np.empty((len(flows), len(FEATURES)), np.float32) for flows in (train, *others)]
+    locality, context = survey_log([train], Locality()).locality, new_context(0)
+    parts: list[tuple[Flows, int]] = list(in_parts([train], len(train), lambda _: None))
+    history = History(parts, locality, 0)
+    learned = [measure(flows, locality, known, context).columns(FEATURES) for flows, known, _ in history.judge(parts)]
+    later = (measure(flows, locality, history.knowledge(), new_context(0)).columns(FEATURES) for flows in others)
+    return FEATURES, [np.concatenate(learned), *later]

@@ -1,0 +1,111 @@
+"""Running an evaluation over its seeds, and putting the results into words."""
+
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from zeekml.logs.zeek_tsv import escape
+from zeekml.models.kinds import SOVAE, TITLES
+from zeekml.units import counted
+
+from ..fitting import Advance
+from .dataset import Dataset, Mask, Rows
+from .experiments import MEASURED, SCORED
+from .metrics import METRICS, summarise
+from .trial import Scores, Trial
+
+_HEADINGS = ("accuracy", "precision", "recall", "weighted F1", "attack F1", "FPR", "FNR", "AUC")
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    first: Trial
+    scores: dict[str, Scores]  # of the first seed
+    results: dict[str, Any]  # as --json prints them
+
+
+def without_gaps_and_copies(data: Dataset) -> Dataset:
+    """The second paper's cleaning, section 3.1.2. Each table is cleaned by itself, so no test row shapes training."""
+
+    filled = np.isnan(data.train).mean(0) < 0.01  # UNSW-NB15 leaves some counts blank on whole days, to mean 0
+
+    def kept(rows: Rows) -> Mask:
+        first = pl.DataFrame(rows, orient="row").select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
+        wanted: Mask = first & ~np.isnan(rows[:, filled]).any(1)
+        return wanted
+
+    clean = data.keep(kept(data.train), kept(data.test))
+    gone = len(data.train) - len(clean.train), len(data.test) - len(clean.test)
+    note = f"Left out {gone[0]:,} rows of TRAIN and {gone[1]:,} of TEST that are copies or have blanks, as published."
+    return replace(clean, notes=(*data.notes, note))
+
+
+def evaluate(first: Trial, seeds: int, experiments: Collection[str], advance: Advance) -> Evaluation:
+    data, trials = first.data, [first, *(replace(first, seed=first.seed + step) for step in range(1, seeds))]
+
+    def summaries(runs: list[dict[str, Scores]]) -> dict[str, Any]:
+        return {name: summarise(data, [run[name] for run in runs]) for name in runs[0]}
+
+    def each_trial() -> Iterator[Trial]:
+        for trial in trials:
+            yield trial
+            advance(1 / seeds / (1 + len(experiments)))
+
+    # Experiments first, so that one which lacks something fails before the long wait.
+    extra = {name: summaries(list(map(run, each_trial()))) for name, run in SCORED.items() if name in experiments}
+    for name in (name for name in MEASURED if name in experiments):
+        extra[name] = pl.DataFrame(list(map(MEASURED[name], each_trial()))).mean().row(0, named=True)
+    runs = [trial.run() for trial in each_trial()]
+    results = summaries(runs)
+    for name in first.detectors:
+        selection = {key: getattr(first.selection, key) for key in ("x_i", "x_ii", "dropped")} if name == SOVAE else {}
+        results[name] |= selection or {"pruned": first.pruned}
+    return Evaluation(first, runs[0], results | ({"experiments": extra} if extra else {}))
+
+
+def describe(evaluation: Evaluation, seeds: int) -> list[str]:
+    trial, results = evaluation.first, evaluation.results
+    data, members = trial.data, {name: results[name] for name in (*trial.detectors, "ensemble")}
+    lines = [
+        f"Trained on {len(data.train):,} normal rows with {len(data.features)} inputs; tested on {len(data.test):,}, "
+        f"of which {data.is_attack.mean():.1%} are attacks.",
+        f"Means over {counted(seeds, 'seed')}, with standard deviations.",
+        *_metrics("", members),
+        "",
+        f"{'Recall by class':<32}" + "".join(f"{TITLES.get(name, name):>19}" for name in members),
+    ]
+    for kind in results["ensemble"]["recall_by_class"]:
+        recalls = "".join(f"{member['recall_by_class'][kind]:>19.3f}" for member in members.values())
+        lines.append(f"{_text(kind)[:31]:<32}{recalls}")
+    if set(trial.detectors) - {SOVAE}:
+        lines += ["", f"Pruned for the sequence models, as correlated over 0.9: {len(trial.pruned)}"]
+        lines += [f"  {_text(name)} follows {_text(twin)} ({r:.3f})" for name, (twin, r) in trial.pruned.items()]
+    for name, found in results.get("experiments", {}).items():
+        if name in SCORED:
+            lines += _metrics(name.capitalize(), found)
+        else:
+            unit = "seconds for 100,000 samples, by batch size" if name == "timing" else "mean squared distance"
+            lines += [
+                "",
+                f"{name.capitalize()}: {unit}",
+                *(f"  {key:<32}{value:>14,.7g}" for key, value in found.items()),
+            ]
+    return lines
+
+
+def _metrics(title: str, results: dict[str, Any]) -> list[str]:
+    return [
+        "",
+        f"{title:<22}" + "".join(f"{heading:>14}" for heading in _HEADINGS),
+        *(
+            f"{TITLES.get(name, name):<22}" + "".join(f"  {result[m]:.3f} ±{result['spread'][m]:.3f}" for m in METRICS)
+            for name, result in results.items()
+        ),
+    ]
+
+
+def _text(cell: str) -> str:
+    return escape(cell.encode())

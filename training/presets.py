@@ -1,0 +1,53 @@
+"""Each detector's sizes and training schedule. docs/models.md and docs/papers.md give the reasons."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from zeekml.models.kinds import SOVAE
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Either `steps` random batches under a cosine decay, or the papers' `epochs` over all rows."""
+
+    batch: int
+    rate: float
+    steps: int = 0  # fixed, so that a small log is fitted as well as a large one and no log takes longer
+    epochs: int = 0
+    decay: float = 1.0  # of the rate, every 25 epochs
+    som_rate: float = 0.0  # of equation 3; without it, the SOMs take the batch rule
+
+
+@dataclass(frozen=True)
+class Recipe:
+    schedule: Schedule
+    sizes: Mapping[str, Any] = field(default_factory=dict)  # where they differ from the detector's defaults
+
+
+Preset = Mapping[str, Recipe]
+
+_QUICK = Schedule(batch=64, rate=1e-2, steps=400)
+SENSOR: Preset = {
+    SOVAE: Recipe(Schedule(batch=256, rate=6e-3, steps=800)),
+    "cnn_bilstm_ae": Recipe(_QUICK),
+    "lstm_ae": Recipe(_QUICK),
+    "denoising_lstm_ae": Recipe(_QUICK, {"noise": 0.1}),
+}
+
+# Rows of a table have no context to lean on, so the map is finer.
+_LONGER = Schedule(batch=128, rate=1e-2, steps=400)
+TABLES: Preset = {
+    SOVAE: Recipe(SENSOR[SOVAE].schedule, {"side_i": 12}),
+    "cnn_bilstm_ae": Recipe(_LONGER),
+    "lstm_ae": Recipe(_LONGER),
+    "denoising_lstm_ae": Recipe(_LONGER, {"noise": 0.1}),
+}
+
+_TABLE_6 = Schedule(batch=128, rate=1e-2, epochs=10)
+PAPER: Preset = {
+    SOVAE: Recipe(Schedule(batch=2048, rate=6e-3, epochs=150, decay=0.98, som_rate=1e-5), {"rho": 1.0}),
+    "cnn_bilstm_ae": Recipe(_TABLE_6, {"width": 128, "kernel": 1, "convolutions": 1}),
+    "lstm_ae": Recipe(_TABLE_6, {"width": 128, "sigmoid": True}),
+    "denoising_lstm_ae": Recipe(_TABLE_6, {"width": 128, "sigmoid": True, "noise": 0.1}),
+}

@@ -1,0 +1,51 @@
+"""Lines of a delimited file, as text cells."""
+
+import csv
+from dataclasses import dataclass
+
+import polars as pl
+
+from zeekml.logs.damage import Damage, Problem
+
+SEPARATORS = "\t,;|"
+_CELL_END = "\x1f"  # stands in for the separator once quotes are resolved
+
+
+@dataclass(frozen=True)
+class Layout:
+    separator: str
+    names: list[str]
+    quoted: bool = False  # Zeek never quotes
+
+
+def split_cells(
+    chunk: pl.DataFrame, layout: Layout, columns: dict[str, int], name: str, damage: Damage, unset: str = "-"
+) -> pl.DataFrame:
+    """Return `line` and the wanted `columns`. A row of the wrong width is skipped as damage."""
+    text, separator, width = chunk["text"], layout.separator, len(layout.names)
+    if layout.quoted and text.str.contains('"', literal=True).any():
+        text, separator = pl.Series([_CELL_END.join(unquoted(line, separator)) for line in text]), _CELL_END
+    widths = text.str.count_matches(separator, literal=True) + 1
+    whole = widths == width
+    if not whole.all():
+        whole |= (widths > width) & (
+            text.str.strip_chars_end(separator + " ").str.count_matches(separator, literal=True) < width
+        )
+        faults = zip(chunk["line"].filter(~whole), widths.filter(~whole), strict=True)
+        problems = (Problem(name, line, f"{found} columns instead of {width}") for line, found in faults)
+        damage.skipped.add(len(whole) - int(whole.sum()), problems)
+    if not whole.any():
+        return chunk.clear()
+    body = text.filter(whole).str.join("\n").item().encode()
+    cells = pl.scan_csv(
+        body, has_header=False, separator=separator, quote_char=None, null_values=unset,
+        schema={str(index): pl.String for index in range(width)}, truncate_ragged_lines=True, extra_columns="ignore",
+    ).select(pl.col(str(index)).alias(column) for column, index in columns.items())  # fmt: skip
+    return cells.collect().with_columns(chunk["line"].filter(whole))
+
+
+def unquoted(line: str, separator: str) -> list[str]:
+    try:
+        return next(csv.reader([line], delimiter=separator, skipinitialspace=True))
+    except csv.Error:  # a cell of absurd length: the row is then reported for its number of columns
+        return [""]
