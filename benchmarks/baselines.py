@@ -37,7 +37,7 @@ class _BeyondPeak(Detector):
         self.anchor = nn.Parameter(torch.zeros(1))  # tells the device
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        return x[..., :2], x
+        return x[..., :1], x
 
 
 def plain_threshold(model: Model) -> Model:

@@ -7,6 +7,8 @@ from hypothesis import strategies as st
 
 from tests.support import read
 from zeekml.features.catalog import EXCESS_FEATURES
+from zeekml.features.context import new_context
+from zeekml.features.extract import measure
 from zeekml.logs.locality import Locality
 from zeekml.logs.survey import survey_log
 from zeekml.models.device import prepare_device
@@ -21,10 +23,13 @@ def flows(attacked):
     return read(attacked)
 
 
-def outcome(model, batches):
-    pipeline = Pipeline(model, with_scores=True)
+def outcome(model, batches, shards=1):
+    pipeline = Pipeline(model, with_scores=True, shards=shards)
     results = [pipeline.process(batch) for batch in batches]
-    scores = {name: np.concatenate([result.scores[name] for result in results]).tobytes() for name in results[0].scores}
+    scores = {
+        name: np.concatenate([result.judged.scores[name] for result in results]).tobytes()
+        for name in results[0].judged.scores
+    }
     return [notice for result in results for notice in result.notices], scores
 
 
@@ -59,5 +64,17 @@ def test_sparing_the_detectors_ordinary_flows_changes_no_evidence(cuts, model, f
     spared, whole = Pipeline(model), Pipeline(model, with_scores=True).process(flows)
     results = [spared.process(batch) for batch in np.split(flows, sorted(cuts))]
     assert [notice for result in results for notice in result.notices] == whole.notices
-    assert np.array_equal(np.concatenate([result.evidence.strengths for result in results]), whole.evidence.strengths)
-    assert np.array_equal(whole.batch.keys["excess"], whole.batch.columns(EXCESS_FEATURES).max(1))
+    assert np.array_equal(
+        np.concatenate([result.judged.evidence.strengths for result in results]), whole.judged.evidence.strengths
+    )
+
+
+def test_the_highest_excess_is_that_of_every_excess_feature(model, flows):
+    batch = measure(flows, model.locality, model.knowledge, new_context(0))
+    assert np.array_equal(batch.keys["excess"], batch.columns(EXCESS_FEATURES).max(1))
+
+
+@settings(max_examples=5)
+@given(shards=st.integers(2, 5), cuts=st.lists(st.integers(0, 8000), max_size=5))
+def test_the_number_of_shards_changes_no_score_or_notice(shards, cuts, model, flows):
+    assert outcome(model, np.split(flows, sorted(cuts)), shards) == outcome(model, [flows])

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from zeekml.models.build import build_detector
 from zeekml.models.detector import Detector
+from zeekml.models.device import mixed_precision
 from zeekml.models.kinds import SOVAE
 from zeekml.models.som import Som
 from zeekml.models.sovae import Sovae
@@ -73,12 +74,16 @@ def fit_som(som: Som, x: Tensor, rate: float) -> None:
 
 def descend(model: Detector, x: Tensor, schedule: Schedule, advance: Advance = lambda _: None) -> None:
     optimiser = torch.optim.Adam(model.parameters(), schedule.rate, fused=True)
+    scaler = torch.amp.GradScaler(x.device.type, enabled=x.is_cuda)  # keeps half-precision gradients from vanishing
     model.train()
     for rows, slowing, share in _steps(len(x), schedule):
         optimiser.param_groups[0]["lr"] = schedule.rate * slowing
         optimiser.zero_grad()
-        model.loss(x[rows]).backward()
-        optimiser.step()
+        with mixed_precision(x.device):
+            loss = model.loss(x[rows])
+        scaler.scale(loss).backward()
+        scaler.step(optimiser)
+        scaler.update()
         advance(share)
     model.eval()
 

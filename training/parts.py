@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from zeekml.errors import ZeekmlError
+from zeekml.logs.ahead import read_ahead
 from zeekml.logs.flows import FLOW, Flows, join
 
 from .fitting import Advance
@@ -25,7 +26,7 @@ def in_parts(log: Iterable[Flows], total: int, advance: Advance) -> Iterator[tup
     `total` are left out, since a live log grows between readings.
     """
     waiting, seen, part = np.empty(0, FLOW), 0, 0
-    for flows in log:
+    for flows in read_ahead(log):
         waiting = join([waiting, flows])
         while part < PARTS:
             part_end = total * (part + 1) // PARTS

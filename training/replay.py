@@ -57,7 +57,7 @@ def replay(model: Model, batches: Judged) -> Replay:
             if threshold == _SUSPICIOUS:
                 distrusted[part].update(fired)
                 first = np.flatnonzero(firings["number"] == 1)[: _MAX_LISTED - len(suspects)]
-                suspects += [write_up(firings[row], evidence, row) for row in first.tolist()]
+                suspects += [write_up(firings[row], evidence, row, threshold) for row in first.tolist()]
         for kind, seen in enumerate(notable[part]):
             rows = np.flatnonzero(evidence.strengths[:, kind] >= NOTABLE)
             owners, first = np.unique(evidence.owners[rows, kind], return_index=True)

@@ -93,6 +93,7 @@ def timing(trial: Trial) -> dict[str, float]:
     for name in (name for name in DETECTORS if name != SOVAE):
         detector = build_detector(name, {"features": features, **PAPER[name].sizes}).to(trial.device).eval()
         seconds[f"{name} parameters"] = float(sum(weights.numel() for weights in detector.parameters()))
+        detector.gpu_factor = 1
         for detector.block in _BATCHES:
             detector.errors(windows[:1])
             start = time.perf_counter()

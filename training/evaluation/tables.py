@@ -14,7 +14,7 @@ from zeekml.logs.columns import missing_columns, zeek_name
 from zeekml.logs.damage import Damage, Problem
 from zeekml.logs.flows import Flows, join
 from zeekml.logs.formats import decompressed
-from zeekml.logs.lines import read_lines
+from zeekml.logs.lines import read_blocks
 from zeekml.logs.rows import UNSET_TEXT, judge_rows
 from zeekml.logs.sources import Source, find_sources
 
@@ -82,7 +82,7 @@ def read_table(sources: list[Source], label: str, damage: Damage) -> Table:
 
 def _read_cells(source: Source, damage: Damage) -> Iterator[pl.DataFrame]:
     with source.path.open("rb") as file, decompressed(file) as stream:
-        chunks = read_lines(stream, source.name, damage)
+        chunks = (block.lines for block in read_blocks(stream, source.name, damage))
         if (head := next(chunks, None)) is None:
             raise ZeekmlError(f"{source.name}: the file is empty")
         layout, heading = _find_layout(head["text"], source.name)

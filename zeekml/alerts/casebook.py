@@ -38,14 +38,13 @@ class Casebook:
             database.executescript(_SCHEMA)
             for notice in notices:
                 rule, summary = notice.evidence.get("rule"), notice.evidence.get("summary")
-                outcome = "muted" if rule else "summarised" if summary else "raised"
                 fields = vars(notice) | {"uid": "", "evidence": notice.evidence | {"model": model_version}}
                 database.execute(
                     "REPLACE INTO cases VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                     (
                         notice.incident,
                         notice.number,
-                        outcome,
+                        notice.outcome,
                         notice.uid,
                         notice.ts,
                         time.time(),

@@ -1,11 +1,9 @@
 """Summarising notices that come in crowds. Each crowd has its own allowance, so one cannot use up another's."""
 
-import hashlib
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from zeekml.alerts.notice import Notice
-from zeekml.logs.flows import Proto, port_name
+from zeekml.alerts.notice import Notice, shared_incident
 from zeekml.units import DAY, counted, format_time
 
 _ALIKE = 3  # notices a day of one type about one host, or about one service
@@ -34,7 +32,7 @@ class Crowds:
         raised, held = [], []
         for notice in notices:
             raised += self._expire(notice.ts)
-            allowances = _allowances(notice, notices_per_day)
+            allowances = _allowances(notice, notices_per_day) if notice.has_flow else {}
             full = [
                 name for name, most in allowances.items() if name in self._crowds and self._crowds[name].raised >= most
             ]
@@ -46,7 +44,7 @@ class Crowds:
             crowd = self._crowds[name := full[0]]
             crowd.held += 1
             crowd.examples = [*crowd.examples, f"{notice.src} to {notice.dst}"][-_EXAMPLES:]
-            held.append(replace(notice, evidence=notice.evidence | {"summary": _incident(name, crowd)}))
+            held.append(replace(notice, evidence=notice.evidence | {"summary": shared_incident(name, crowd.began)}))
             if crowd.held >= _GROWTH * crowd.reported:
                 raised.append(_summarise(name, crowd, notice.ts))
         return raised + self._expire(clock), held
@@ -74,7 +72,7 @@ class Crowds:
 
 def _allowances(notice: Notice, notices_per_day: float) -> dict[str, float]:
     """The narrowest crowd comes first. Held notices count in no other."""
-    port, kind = port_name(notice.dst_port, Proto[notice.proto.upper()]), f"of type {notice.kind}"
+    port, kind = notice.service, f"of type {notice.kind}"
     return {
         f"{kind} about {notice.evidence['host']}": _ALIKE,
         f"{kind} for calls to {notice.dst} on {port}": _ALIKE,
@@ -83,13 +81,9 @@ def _allowances(notice: Notice, notices_per_day: float) -> dict[str, float]:
     }
 
 
-def _incident(name: str, crowd: _Crowd) -> str:
-    return "Z" + hashlib.sha256(f"{name} {crowd.began:.0f}".encode()).hexdigest()[:10]
-
-
 def _summarise(name: str, crowd: _Crowd, ts: float) -> Notice:
     crowd.reported, crowd.summaries = crowd.held, crowd.summaries + 1
-    incident = _incident(name, crowd)
+    incident = shared_incident(name, crowd.began)
     msg = (
         f"{counted(crowd.held, 'more notice')} {name} since {format_time(crowd.began)}, beyond the {crowd.raised} "
         f"raised one by one; most recently {', '.join(crowd.examples)}"

@@ -41,9 +41,10 @@ class Episodes:
         )
         return firings
 
-    def add(self, evidence: Evidence, threshold: float) -> list[Notice]:
-        firings = self.fire(evidence, threshold)
-        return [write_up(firings[row], evidence, row) for row in np.flatnonzero(firings["number"]).tolist()]
+    def add(self, evidence: Evidence, threshold: float, score: float = 1.0) -> list[Notice]:
+        """Return a notice for each episode that reaches `score` times the threshold."""
+        firings = self.fire(evidence, score * threshold)
+        return [write_up(firings[row], evidence, row, threshold) for row in np.flatnonzero(firings["number"]).tolist()]
 
 
 @njit(cache=True, nogil=True)
@@ -80,9 +81,9 @@ def _accumulate(
             if score >= threshold and not episode["quiet_until"] and not firing["number"]:
                 episode["quiet_until"] = clock + DAY
                 episode["notices"] += 1
-                firing["kind"], firing["score"], firing["number"] = kind, score / threshold, episode["notices"]
+                firing["kind"], firing["score"], firing["number"] = kind, score, episode["notices"]
                 firing["incident"], firing["began"] = mix(episode["key"], np.uint64(episode["began"])), episode["began"]
-                firing["peaks"][:] = peaks[kind] / threshold
+                firing["peaks"][:] = peaks[kind]
             episode["worth"] = clock + 1 + DAY * (episode["notices"] > 0)
             if kind == SCAN and episode["notices"]:
                 break  # a reported scan's retries are not a notice for each target

@@ -20,6 +20,7 @@ class Evidence:
     rows: Measured
     detectors: tuple[str, ...]  # the whole ensemble
     members: NDArray[np.int64]  # who found each row, as a place in DETECTORS
+    turns: NDArray[np.int64]  # the row of the batch at which it became known
     strengths: NDArray[np.float32]  # [rows, behaviours]
     clocks: NDArray[np.float64]
     streaks: NDArray[np.float32]
@@ -35,6 +36,7 @@ class Findings(NamedTuple):
     """One detector's, for every flow that it saw."""
 
     rows: NDArray[np.int64]  # of the batch, or of its windows laid end to end
+    counts: NDArray[np.bool_]  # false where it was judged only for its scores
     strengths: NDArray[np.float32]
     streaks: NDArray[np.float32]
     errors: NDArray[np.float32]
@@ -51,9 +53,16 @@ def gather_evidence(windows: FullWindows, findings: dict[str, Findings]) -> Evid
     order = np.argsort(columns[0], kind="stable")
     turns, rows, members, strengths, streaks, errors = (column[order] for column in columns)
     clocks = windows.batch.keys["clock"][turns]
-    return Evidence(windows.take(rows), tuple(findings), members, strengths, clocks, streaks, errors)
+    return Evidence(windows.take(rows), tuple(findings), members, turns, strengths, clocks, streaks, errors)
+
+
+def merge_evidence(parts: list[Evidence]) -> Evidence:
+    order = np.argsort(np.concatenate([part.turns for part in parts]), kind="stable")
+    names = ("members", "turns", "strengths", "clocks", "streaks", "errors")
+    columns = {name: np.concatenate([getattr(part, name) for part in parts])[order] for name in names}
+    return Evidence(Measured.join([part.rows for part in parts]).take(order), parts[0].detectors, **columns)
 
 
 def _notable(findings: Findings) -> list[NDArray[Any]]:
-    notable = np.flatnonzero(np.logical_or.reduce([column >= NOTABLE for column in findings.strengths.T]))
-    return [part[notable] for part in findings]
+    notable = np.logical_or.reduce([column >= NOTABLE for column in findings.strengths.T]) & findings.counts
+    return [part[notable] for part in (findings.rows, findings.strengths, findings.streaks, findings.errors)]

@@ -1,9 +1,12 @@
 """A notice."""
 
+import hashlib
 import secrets
 import time
 from dataclasses import dataclass, field
 from typing import Any
+
+from zeekml.logs.flows import Proto, port_name
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,23 @@ class Notice:
     @property
     def kind(self) -> str:
         return self.note.removeprefix("ZeekML::")
+
+    @property
+    def service(self) -> str:
+        return port_name(self.dst_port, Proto[self.proto.upper()])
+
+    @property
+    def has_flow(self) -> bool:
+        return bool(self.src)
+
+    @property
+    def outcome(self) -> str:
+        return "muted" if "rule" in self.evidence else "summarised" if "summary" in self.evidence else "raised"
+
+
+def shared_incident(name: str, began: float) -> str:
+    """Return the id of a notice that stands for many."""
+    return "Z" + hashlib.sha256(f"{name} {began:.0f}".encode()).hexdigest()[:10]
 
 
 def status_notice(kind: str, msg: str, incident: str = "") -> Notice:

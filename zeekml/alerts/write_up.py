@@ -58,7 +58,7 @@ _CONTEXT: dict[str, tuple[str, Callable[[float], str]]] = {
 }
 
 
-def write_up(firing: np.void, evidence: Evidence, row: int) -> Notice:
+def write_up(firing: np.void, evidence: Evidence, row: int, threshold: float) -> Notice:
     flow, measures = evidence.rows.flows[row], evidence.rows.measures[row]
     behaviour, incident = BEHAVIOURS[firing["kind"]], f"Z{firing['incident'] >> 24:010x}"
     src, dst = format_address(flow["orig_h"]), format_address(flow["resp_h"])
@@ -68,6 +68,7 @@ def write_up(firing: np.void, evidence: Evidence, row: int) -> Notice:
     msg = SENTENCES[behaviour.name](Seen(src, dst, port_name(flow["resp_p"], flow["proto"]), values))
     if firing["number"] > 1:
         msg = f"Still going on since {format_time(firing['began'])}: {msg}"
+    score, peaks = float(firing["score"]) / threshold, (firing["peaks"] / threshold).tolist()
     reasons = ", ".join(f"{label} {observed} (usual {usual})" for label, observed, usual in drivers)
     return Notice(
         ts=float(evidence.clocks[row]),
@@ -75,7 +76,7 @@ def write_up(firing: np.void, evidence: Evidence, row: int) -> Notice:
         msg=msg,
         incident=incident,
         number=int(firing["number"]),
-        sub=f"incident {incident}, score {firing['score']:.2f}: {reasons}",
+        sub=f"incident {incident}, score {score:.2f}: {reasons}",
         uid=bytes(flow["uid"]),
         src=src,
         src_port=int(flow["orig_p"]),
@@ -86,8 +87,9 @@ def write_up(firing: np.void, evidence: Evidence, row: int) -> Notice:
             "behaviour": behaviour.name,
             "host": dst if values["is_inbound"] else src,
             "began": float(firing["began"]),
-            "score": float(firing["score"]),
-            "detectors": {TITLES[name]: float(firing["peaks"][DETECTORS.index(name)]) for name in evidence.detectors},
+            "owner": f"{evidence.owners[row, firing['kind']]:x}",
+            "score": score,
+            "detectors": {TITLES[name]: peaks[DETECTORS.index(name)] for name in evidence.detectors},
             "drivers": drivers,
             "measures": values,
         },

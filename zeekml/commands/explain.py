@@ -2,13 +2,16 @@
 
 import json
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from zeekml.alerts.notice import Notice
 from zeekml.commands import options
 from zeekml.logs.zeek_tsv import escape
 from zeekml.units import format_time
+
+if TYPE_CHECKING:
+    from zeekml.alerts.notice import Notice
 
 
 @click.command()
@@ -36,7 +39,7 @@ def explain(name: str, state: Path, as_json: bool) -> None:
     click.echo("\n".join(lines))
 
 
-def _describe_evidence(notice: Notice, history: list[Notice]) -> list[str]:
+def _describe_evidence(notice: "Notice", history: list["Notice"]) -> list[str]:
     from zeekml.alerts.scope import flow_fields
 
     evidence = notice.evidence

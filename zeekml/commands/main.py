@@ -1,5 +1,7 @@
 """The `zeekml` command, and its table of subcommands."""
 
+import atexit
+import gc
 import signal
 import sys
 from typing import Any
@@ -21,6 +23,9 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         # Unwinding removes temporary copies and drafts.
         signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+        # Importing torch makes millions of lasting objects, and collecting among them takes a fifth of a short run.
+        gc.set_threshold(200_000)
+        atexit.register(gc.freeze)
         try:
             return super().invoke(ctx)
         except ZeekmlError as error:

@@ -16,6 +16,13 @@ from zeekml.commands import options
 @options.allowlist
 @options.state
 @options.local_nets
+@click.option(
+    "--jobs",
+    type=click.IntRange(1, 64),
+    default=1,
+    show_default=True,
+    help="Score local hosts in this many shards at once.",
+)
 @options.device
 def score(
     logs: tuple[str, ...],
@@ -28,6 +35,7 @@ def score(
     allowlist: Path | None,
     state: Path,
     local_nets: tuple[str, ...],
+    jobs: int,
     device: str,
 ) -> None:
     """Print the incidents in conn logs.
@@ -49,5 +57,5 @@ def score(
     with open_log(logs, since, until) as log:
         model = load_model(folder, prepare_device(device), notices_per_day)
         model = replace(model, locality=locality) if locality.exclusive else model
-        pipeline = Pipeline(model, rules, with_scores=bool(scores))
+        pipeline = Pipeline(model, rules, with_scores=bool(scores), shards=jobs)
         score_log(log, pipeline, Casebook(state), notices, scores)

@@ -18,20 +18,22 @@ from zeekml.models.model import Model
 from zeekml.pipeline import Pipeline, Result
 from zeekml.units import counted
 
+_SAMPLE = 2000  # flows of each batch
+
 
 class _Fit:
     """Signs that the model and the log do not belong together."""
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self.flows = self._strays = self._learned = self._of_new_hosts = 0
+        self.flows, self._of_new_hosts, self._strays, self._learned = 0, 0, 0.0, 0.0
 
     def add(self, flows: Flows, result: Result) -> None:
-        training = self._model.training
+        training, sample = self._model.training, flows[:: 1 + len(flows) // _SAMPLE]
         self.flows += len(flows)
-        self._strays += int(self._model.locality.has_no_local_end(flows).sum())
-        self._learned += int(((flows["ts"] >= training["first"]) & (flows["ts"] <= training["last"])).sum())
-        self._of_new_hosts += int(result.batch.measures["is_new_host"].sum())
+        self._strays += self._model.locality.has_no_local_end(sample).mean() * len(flows)
+        self._learned += ((sample["ts"] >= training["first"]) & (sample["ts"] <= training["last"])).mean() * len(flows)
+        self._of_new_hosts += result.judged.tallies["of_new_hosts"]
 
     def doubts(self) -> list[str]:
         question = "Is this the network that the model learned?"
@@ -70,7 +72,7 @@ def score_log(
             if notice_log:
                 notice_log.write(notices)
             counts["raised"] += len(notices)
-            counts.update("muted" if "rule" in notice.evidence else "summarised" for notice in unraised)
+            counts.update(notice.outcome for notice in unraised)
             try:
                 casebook.keep(notices + unraised, pipeline.model.version)
             except (OSError, ZeekmlError) as error:
@@ -80,7 +82,7 @@ def score_log(
             result = pipeline.process(flows)
             announce(result.notices, result.unraised)
             if scores:
-                scores.write(flows, result.scores)
+                scores.write(flows, result.judged.scores)
             fit.add(flows, result)
         announce(pipeline.finish(), [])
         bars.close()

@@ -9,6 +9,7 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
 from zeekml.alerts.notice import Notice
+from zeekml.logs.ahead import read_ahead
 from zeekml.logs.flows import Flows
 from zeekml.logs.reader import ConnLog
 from zeekml.logs.survey import Survey
@@ -26,7 +27,7 @@ class Bars:
 
     def reading(self, title: str, log: ConnLog) -> Iterator[Flows]:
         task = self._progress.add_task(title, total=1)
-        for flows in log:
+        for flows in read_ahead(log):
             yield flows
             self._progress.update(task, completed=log.share_read)
         self._progress.update(task, completed=1)

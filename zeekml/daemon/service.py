@@ -77,9 +77,9 @@ class _Daemon:
         self._alerts_path = settings.state / "alerts.safetensors"
         context, alerts = read_record(self._context_path), read_record(self._alerts_path)
         self._live = Pipeline(model, read_allowlist(settings.allowlist), (alerts or context).get("seed"))
-        self._live.triage.crowds.restore(alerts.get("crowds", []))
+        self._live.triage.restore(alerts)
         restore_tables(self._context_path, self._live.context_tables())
-        restore_tables(self._alerts_path, self._live.alert_tables())
+        restore_tables(self._alerts_path, self._live.triage.tables())
         Pipeline(model).process(np.zeros(1, FLOW))  # compiles now, not while flows wait
         self._capture: tuple[str, Pipeline] | None = None
         self._position, self._outbox = context.get("position", {}), Outbox(alerts.get("outbox", []))
@@ -201,8 +201,8 @@ class _Daemon:
         seed, self._unsaved = self._live.seed, True
         with self._attempt(f"save its state in {self._settings.state}"):
             self._keep_evidence()
-            record = {"seed": seed, "outbox": outbox, "crowds": self._live.triage.crowds.to_save()}
-            save_state(self._alerts_path, self._live.alert_tables(), record)
+            record = {"seed": seed, "outbox": outbox, **self._live.triage.to_save()}
+            save_state(self._alerts_path, self._live.triage.tables(), record)
             if everything:
                 save_state(self._context_path, self._live.context_tables(), {"seed": seed, "position": self._position})
             self._unsaved = False

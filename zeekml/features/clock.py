@@ -2,8 +2,10 @@
 
 import numpy as np
 from numba import njit
+from numpy.typing import NDArray
 
 from zeekml.features.tables import Record, Table
+from zeekml.logs.flows import Flows
 from zeekml.logs.order import MAX_LATENESS
 from zeekml.units import HOUR
 
@@ -13,6 +15,15 @@ _LATE_FLOWS_TO_REWIND = 32
 
 def new_clock() -> Table:
     return np.zeros(1, np.dtype([("now", "f8"), ("previous_end", "f8"), ("late_flows", "i8")]))
+
+
+@njit(cache=True, nogil=True)
+def tick(clock: Table, flows: Flows) -> NDArray[np.float64]:
+    """Return the time after each flow."""
+    times = np.empty(len(flows))
+    for row in range(len(flows)):
+        times[row] = advance(clock[0], flows[row]["ts"] + flows[row]["duration"])
+    return times
 
 
 @njit(cache=True)

@@ -5,6 +5,7 @@ from numba import njit
 from zeekml.features.tables import Record
 
 _PAST, _STREAK_FROM = 1.5, 20
+_SAMPLE = 128  # flows of a flood's present count that the detectors see
 _ESTABLISHED = 20  # flows before a service's own peaks are a better guide than the whole network's
 
 
@@ -58,6 +59,18 @@ def is_past_peak(area: Record, out: Record) -> bool:
         or out["channel_sent_hour"] > _PAST * area["channel_sent_hour"]
     )
     return past
+
+
+@njit(cache=True)
+def stride(out: Record) -> int:
+    """A flood's counts grow slowly from flow to flow, so a sample shows the same. One long flow is its own evidence."""
+    if out["excess_busy_seconds"] > 0:
+        return 1
+    if out["is_inbound"]:
+        count = out["channel_flows_hour"] if out["excess_sent_hour"] > 0 else out["route_flows"]
+    else:
+        count = max(out["channel_flows_hour"], out["probed_hosts"] + out["probed_ports"])
+    return int(min(max(count / _SAMPLE, 1), 2**16 - 1))
 
 
 @njit(cache=True)

@@ -1,19 +1,21 @@
 """The one loop that measures flows, for training and for scoring."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
 from zeekml.features.catalog import COLUMNS, MEASURES
-from zeekml.features.clock import MAX_STEP, advance
+from zeekml.features.clock import MAX_STEP, tick
 from zeekml.features.context import LONG, Context, elapse, fading, is_first_try, update_channel, update_host
-from zeekml.features.excess import fill_excess, highest_excess, is_past_peak
+from zeekml.features.excess import fill_excess, highest_excess, is_past_peak, stride
 from zeekml.features.keys import KEYS, fill_keys
 from zeekml.features.knowledge import Knowledge, look_up
 from zeekml.features.tables import Record, Table, claim, mix
-from zeekml.logs.flows import FLOW, Direction, Flows, Proto, State
+from zeekml.logs.flows import FLOW, Direction, Flows, Proto, State, join
 from zeekml.logs.locality import Locality
 from zeekml.units import DAY, HOUR, MINUTE
 
@@ -31,35 +33,65 @@ class Measured:
     def __len__(self) -> int:
         return len(self.flows)
 
+    def __iter__(self) -> Iterator[Table]:
+        return iter((self.flows, self.keys, self.measures))
+
     def take(self, rows: NDArray[np.integer]) -> "Measured":
         return Measured(self.flows.take(rows), self.keys.take(rows), self.measures.take(rows))
 
-    def put(self, rows: NDArray[np.integer], values: "Measured") -> None:
-        self.flows.put(rows, values.flows)
-        self.keys.put(rows, values.keys)
-        self.measures.put(rows, values.measures)
+    @staticmethod
+    def join(parts: list["Measured"]) -> "Measured":
+        return Measured(*map(join, zip(*parts, strict=True)))
 
     @staticmethod
     def blank(rows: int) -> "Measured":
         return Measured(np.zeros(rows, FLOW), np.zeros(rows, KEYS), np.zeros(rows, MEASURES))
 
     def columns(self, names: tuple[str, ...]) -> NDArray[np.float32]:
-        matrix = self.measures.view(np.float32).reshape(len(self), len(COLUMNS))
-        return matrix.take([COLUMNS.index(name) for name in names], axis=1)
+        return columns(self.measures, names)
+
+
+def columns(measures: Table, names: tuple[str, ...]) -> NDArray[np.float32]:
+    return measures.view(np.float32).reshape(-1, len(COLUMNS)).take([COLUMNS.index(name) for name in names], axis=1)
+
+
+class Placed(NamedTuple):
+    """Flows with their directions, and the clock after each: all that depends on other hosts' flows."""
+
+    flows: Flows
+    directions: NDArray[np.uint8]
+    clocks: NDArray[np.float64]
+
+    def take(self, rows: NDArray[np.int64]) -> "Placed":
+        return Placed(self.flows.take(rows), self.directions.take(rows), self.clocks.take(rows))
+
+    def shards(self, count: int) -> NDArray[np.uint64]:
+        """Return each flow's shard, which is that of its local host."""
+        host = np.where(self.directions == Direction.INBOUND, self.flows["resp_h"]["low"], self.flows["orig_h"]["low"])
+        return (host * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(32)) * np.uint64(count) >> np.uint64(32)
+
+
+def place(flows: Flows, locality: Locality, clock: Table) -> Placed:
+    flows = np.ascontiguousarray(flows)
+    return Placed(flows, locality.directions(flows), tick(clock, flows))
 
 
 def measure(flows: Flows, locality: Locality, knowledge: Knowledge, context: Context) -> Measured:
+    return measure_placed(place(flows, locality, context.clock), knowledge, context)
+
+
+def measure_placed(placed: Placed, knowledge: Knowledge, context: Context) -> Measured:
     """Measure each flow in turn, updating the context. An interim flow reads it and leaves it as it was."""
-    flows = np.ascontiguousarray(flows)
-    keys, measures = np.zeros(len(flows), KEYS), np.zeros(len(flows), MEASURES)
-    _measure(flows, locality.directions(flows), flows["service"] != b"", knowledge, context, keys, measures)
-    return Measured(flows, keys, measures)
+    keys, measures = np.zeros(len(placed.flows), KEYS), np.zeros(len(placed.flows), MEASURES)
+    _measure(*placed, placed.flows["service"].astype("S1") != b"", knowledge, context, keys, measures)
+    return Measured(placed.flows, keys, measures)
 
 
 @njit(cache=True, nogil=True)
 def _measure(
     flows: Flows,
     directions: NDArray[np.uint8],
+    clocks: NDArray[np.float64],
     recognised: NDArray[np.bool_],
     knowledge: Knowledge,
     context: Context,
@@ -67,12 +99,12 @@ def _measure(
     measures: Table,
 ) -> None:
     known, entries, buckets = knowledge
-    seed, clocks, hosts, tried, routes, channels, strangers = context
+    seed, _, hosts, tried, routes, channels, strangers = context
     for row in range(len(flows)):
         flow, keys, out, interim = flows[row], all_keys[row], measures[row], flows[row]["interim"]
         fill_keys(flow, directions[row], keys)
         _describe(flow, directions[row], recognised[row], out)
-        clock = keys["clock"] = advance(clocks[0], flow["ts"] + flow["duration"])
+        clock = keys["clock"] = clocks[row]
         start = flow["ts"] if flow["ts"] <= clock + MAX_STEP else clock
         inbound, failed = bool(out["is_inbound"]), bool(out["is_refused"] or out["is_unanswered"])
 
@@ -110,9 +142,9 @@ def _measure(
         _read_context(host, channel, probe, novel, out)
         keys["may_be_odd"] = is_past_peak(area, out) and not (interim or out["is_failing"])
         own = entries[look_up(known, buckets, keys["host"])]
-        out["is_new_host"] = own["flows"] == 0
+        out["is_new_host"] = keys["is_new_host"] = own["flows"] == 0
         fill_excess(own, route, area, service, entries[look_up(known, buckets, keys["network"])], out)
-        keys["excess"] = highest_excess(out)
+        keys["excess"], keys["stride"] = highest_excess(out), stride(out)
 
 
 @njit(cache=True)

@@ -17,7 +17,10 @@ KEYS = np.dtype(
         ("network", "u8"),  # all traffic that goes this way
         ("clock", "f8"),
         ("excess", "f4"),  # the highest excess feature
+        ("lot", "u4"),  # a number that is as good as random, and the same however often the flow is read
+        ("stride", "u2"),  # in a flood, the detectors see one flow in so many
         ("direction", "u1"),
+        ("is_new_host", "?"),
         ("may_be_odd", "?"),  # it has ended, is no retry, and its channel is busier than any like it was
     ],
     align=True,
@@ -35,6 +38,7 @@ def fill_keys(flow: Record, direction: int, keys: Record) -> None:
     keys["host"] = responder if inbound else originator
     keys["pair"] = mix(originator, responder)
     keys["channel"] = mix(keys["pair"], port)
+    keys["lot"] = mix(keys["channel"] + flow["orig_p"], np.uint64(flow["ts"] * 1e6)) >> np.uint64(32)
     keys["route"] = mix(responder, port)
     keys["area"] = mix(mix(way + np.uint64(16), _prefix(flow["resp_h"])), port)
     # A service looks the same from inside whether its server is local or not.

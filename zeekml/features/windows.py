@@ -6,9 +6,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from zeekml.features.extract import Measured
+from zeekml.features.extract import Measured, columns
 from zeekml.features.tables import Key, Table, claim, new_table
-from zeekml.logs.flows import join
 
 WINDOW = 8
 _HOSTS = 2**14
@@ -16,28 +15,32 @@ _HOSTS = 2**14
 
 @dataclass(frozen=True)
 class FullWindows:
-    """The windows that one batch filled. Their flows, WINDOW at a time, are in it or were held from before it."""
+    """The windows that one batch filled. Their flows, WINDOW at a time, are in it or were held from before it.
+
+    They can be read until the next batch is added, which overwrites what is held.
+    """
 
     batch: Measured
     held: Measured
-    rows: NDArray[np.int64]  # into the batch and then on into `held`
+    rows: NDArray[np.int64]  # into the batch, or as ~place into `held`
 
     @property
     def last_rows(self) -> NDArray[np.int64]:
         return self.rows[WINDOW - 1 :: WINDOW]
 
     def columns(self, names: tuple[str, ...]) -> NDArray[np.float32]:
-        pool = np.concatenate([self.batch.columns(names), self.held.columns(names)])
-        return pool.take(self.rows, axis=0).reshape(-1, WINDOW, len(names))
+        return columns(_gather(self.batch.measures, self.held.measures, self.rows), names).reshape(
+            -1, WINDOW, len(names)
+        )
 
     def keys(self) -> Table:
-        return join([self.batch.keys, self.held.keys]).take(self.rows)
+        return _gather(self.batch.keys, self.held.keys, self.rows)
+
+    def steps(self, steps: NDArray[np.int64]) -> Measured:
+        return self.take(self.rows[steps])
 
     def take(self, rows: NDArray[np.int64]) -> Measured:
-        taken = self.batch.take(np.minimum(rows, len(self.batch) - 1))
-        earlier = np.flatnonzero(rows >= len(self.batch))
-        taken.put(earlier, self.held.take(rows[earlier] - len(self.batch)))
-        return taken
+        return Measured(*(_gather(recent, held, rows) for recent, held in zip(self.batch, self.held, strict=True)))
 
 
 class Windows:
@@ -45,14 +48,28 @@ class Windows:
         self._seed = np.uint64(seed)
         self._hosts = new_table(_HOSTS, [("count", "i8"), ("rows", "i8", WINDOW)])
         self._held = Measured.blank(_HOSTS * WINDOW)
+        self._due: list[tuple[Table, Table, NDArray[np.int64], NDArray[np.int64]]] = []
 
     def add(self, batch: Measured) -> FullWindows:
+        for copy in self._due:
+            _hold(*copy)
         rows, waiting, places = _fill(self._hosts, self._seed, batch.keys, batch.flows["interim"].copy())
-        earlier = np.flatnonzero(rows < 0)
-        held = self._held.take(~rows[earlier])
-        rows[earlier] = len(batch) + np.arange(len(earlier))
-        self._held.put(places, batch.take(waiting))
-        return FullWindows(batch, held, rows)
+        self._due = [(recent, held, waiting, places) for recent, held in zip(batch, self._held, strict=True)]
+        return FullWindows(batch, self._held, rows)
+
+
+@njit(cache=True, nogil=True)
+def _gather(recent: Table, held: Table, rows: NDArray[np.int64]) -> Table:
+    out = np.empty(len(rows), recent.dtype)
+    for index, row in enumerate(rows):
+        out[index] = recent[row] if row >= 0 else held[~row]
+    return out
+
+
+@njit(cache=True, nogil=True)
+def _hold(recent: Table, held: Table, rows: NDArray[np.int64], places: NDArray[np.int64]) -> None:
+    for index in range(len(rows)):
+        held[places[index]] = recent[rows[index]]
 
 
 @njit(cache=True, nogil=True)

@@ -1,11 +1,13 @@
 """Lines of a delimited file, as text cells."""
 
 import csv
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
 
 from zeekml.logs.damage import Damage, Problem
+from zeekml.logs.lines import Block
 
 SEPARATORS = "\t,;|"
 _CELL_END = "\x1f"  # stands in for the separator once quotes are resolved
@@ -37,11 +39,42 @@ def split_cells(
     if not whole.any():
         return chunk.clear()
     body = text.filter(whole).str.join("\n").item().encode()
-    cells = pl.scan_csv(
-        body, has_header=False, separator=separator, quote_char=None, null_values=unset,
-        schema={str(index): pl.String for index in range(width)}, truncate_ragged_lines=True, extra_columns="ignore",
-    ).select(pl.col(str(index)).alias(column) for column, index in columns.items())  # fmt: skip
-    return cells.collect().with_columns(chunk["line"].filter(whole))
+    cells = _scan(body, separator, [pl.String] * width, dict.fromkeys(range(width), unset), columns)
+    return cells.with_columns(chunk["line"].filter(whole))
+
+
+def split_clean_block(
+    block: Block, layout: Layout, columns: dict[str, int], numbers: Mapping[str, type[pl.DataType]], unset: str
+) -> pl.DataFrame | None:
+    """Return the same cells without first cutting the block into lines, if it holds nothing but sound rows."""
+    last = len(layout.names) - 1
+    if (
+        b"#" in block.data
+        or (layout.quoted and b'"' in block.data)
+        or block.count(layout.separator) != block.size * last
+    ):
+        return None
+    numeric = {columns[name]: kind for name, kind in numbers.items() if name in columns}
+    types = [numeric.get(index, pl.String) for index in range(last + 1)]
+    # With the right number of separators in all, no row is too long unless another lacks its last cell.
+    nulls = dict.fromkeys(numeric.keys() | range(last), unset)
+    try:
+        cells = _scan(block.data, layout.separator, types, nulls, columns | {"line": last})
+    except pl.exceptions.PolarsError:
+        return None
+    if len(cells) != block.size or cells["line"].has_nulls():
+        return None
+    return cells.with_columns(line=pl.int_range(block.first, block.first + block.size, dtype=pl.UInt32))
+
+
+def _scan(
+    body: bytes, separator: str, types: Sequence[type[pl.DataType]], nulls: dict[int, str], columns: dict[str, int]
+) -> pl.DataFrame:
+    return pl.scan_csv(
+        body, has_header=False, separator=separator, quote_char=None, truncate_ragged_lines=True,
+        schema={str(index): kind for index, kind in enumerate(types)}, extra_columns="ignore",
+        null_values={str(index): text for index, text in nulls.items()},
+    ).select(pl.col(str(index)).alias(column) for column, index in columns.items()).collect()  # fmt: skip
 
 
 def unquoted(line: str, separator: str) -> list[str]:

@@ -6,11 +6,13 @@ from collections.abc import Iterable, Iterator
 import polars as pl
 
 from zeekml.errors import ZeekmlError
-from zeekml.logs.cells import SEPARATORS, Layout, split_cells, unquoted
-from zeekml.logs.columns import INTERIM_PATHS, ZEEK_COLUMNS, missing_columns, zeek_name
+from zeekml.logs.cells import SEPARATORS, Layout, split_cells, split_clean_block, unquoted
+from zeekml.logs.columns import INTERIM_PATHS, ZEEK_COLUMNS, ZEEK_TYPES, missing_columns, zeek_name
 from zeekml.logs.damage import Damage
+from zeekml.logs.lines import Block
 
 _MAX_TITLE_LINES = 50
+_NUMBER_TYPES = {"time": pl.Float64, "interval": pl.Float64, "port": pl.Int64, "count": pl.Int64}
 # Comments, and rows of column names: files joined with cat have both in mid-stream.
 _HEADING = r"^\s*#|[sS][tT][aA][tT][eE]"
 # Not every line that starts with #: a spreadsheet writes #N/A in a cell, and that row must be reported.
@@ -32,9 +34,12 @@ class DelimitedParser:
         self._headless: list[int] = []  # titles with so many cells and numbers that they must be flows
         self._refusal = "not a conn log: it has no header (#fields, or column names); with zeek-cut, add -m"
 
-    def parse(self, chunks: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
-        for chunk in chunks:
-            start = 0
+    def parse(self, blocks: Iterable[Block]) -> Iterator[pl.DataFrame]:
+        for block in blocks:
+            if (cells := self._clean_cells(block)) is not None:
+                yield cells
+                continue
+            chunk, start = block.lines, 0
             for index in chunk["text"].str.contains(_HEADING).arg_true():
                 text = chunk["text"][index].strip()
                 layout = _named_layout(text)
@@ -71,8 +76,9 @@ class DelimitedParser:
             return
         if self._layout is None:
             chunk = self._after_titles(chunk)
-        if self._layout and len(chunk) and len(cells := self._cells(chunk, self._layout)):
-            yield cells
+        if self._layout and len(chunk):
+            cells = split_cells(chunk, self._layout, _used(self._layout), self._name, self._damage, self._unset)
+            yield from [cells] * bool(len(cells))
 
     def _after_titles(self, chunk: pl.DataFrame) -> pl.DataFrame:
         """Pass over what stands above the header, unless rows of Zeek's default columns show that there is none."""
@@ -95,10 +101,18 @@ class DelimitedParser:
                 raise ZeekmlError(f"{self._name}: {self._refusal}")
         return chunk.clear()
 
-    def _cells(self, chunk: pl.DataFrame, layout: Layout) -> pl.DataFrame:
-        # The first of two columns with one name wins.
-        used = {name: index for index, name in reversed(list(enumerate(map(zeek_name, layout.names)))) if name}
-        return split_cells(chunk, layout, used, self._name, self._damage, self._unset)
+    def _clean_cells(self, block: Block) -> pl.DataFrame | None:
+        if self._layout is None or self._in_other_log or not block.data:
+            return None
+        numbers = {name: _NUMBER_TYPES[kind] for name, kind in ZEEK_TYPES.items() if kind in _NUMBER_TYPES}
+        # Only Zeek's own logs are sure to hold plain numbers. An export's are read as text, and converted from that.
+        numbers = numbers if not self._layout.quoted and re.match(rb"\d+\.\d+\t", block.data) else {}
+        return split_clean_block(block, self._layout, _used(self._layout), numbers, self._unset)
+
+
+def _used(layout: Layout) -> dict[str, int]:
+    """The first of two columns with one name wins."""
+    return {name: index for index, name in reversed(list(enumerate(map(zeek_name, layout.names)))) if name}
 
 
 def _named_layout(text: str) -> Layout | None:

@@ -4,7 +4,7 @@ import gzip
 import io
 from collections.abc import Iterator
 from itertools import chain
-from typing import IO, cast
+from typing import cast
 
 import numpy as np
 import polars as pl
@@ -13,9 +13,9 @@ from xopen import xopen
 from zeekml.errors import ZeekmlError
 from zeekml.logs.damage import Damage, Problem
 from zeekml.logs.delimited import DelimitedParser
-from zeekml.logs.flows import FLOW, Flows
+from zeekml.logs.flows import FLOW, Flows, join
 from zeekml.logs.json_lines import parse_json
-from zeekml.logs.lines import read_lines
+from zeekml.logs.lines import Block, read_blocks
 from zeekml.logs.order import Numbered
 from zeekml.logs.parquet import parse_parquet
 from zeekml.logs.rows import judge_rows
@@ -39,7 +39,7 @@ def read_flows(file: io.BufferedReader, name: str, damage: Damage) -> Iterator[N
     count = 0
     for cells in _read_cells(file, name, damage):
         flows, lines = judge_rows(cells, name, damage)
-        if cause := find_mangling(cells["ts"], flows):
+        if cells["ts"].dtype == pl.String and (cause := find_mangling(cells["ts"], flows)):
             raise ZeekmlError(f"{name}: {cause}")
         if not count and len(flows) and not ("orig_pkts" in cells and cells["orig_pkts"].count()):
             damage.partial.add(1, [Problem(name, 0, "without orig_pkts, long busy connections go unnoticed")])
@@ -60,32 +60,29 @@ def read_flows(file: io.BufferedReader, name: str, damage: Damage) -> Iterator[N
 
 def parse_lines(header: str, text: str, name: str, first_line: int, damage: Damage) -> Flows:
     """Read part of a growing log. Nothing here is an error: what cannot be read is counted as skipped."""
-    heading = header.splitlines()
-    lines = pl.DataFrame({"text": [header + text]}).select(
-        pl.col("text").str.split("\n").explode().str.strip_suffix("\r")
-    )
-    numbers = pl.int_range(pl.len()) + first_line - len(heading)
-    lines = lines.select(numbers.alias("line"), "text").filter(pl.col("text") != "")
-    rows = lines.filter(~pl.col("text").str.starts_with("#"))
-    if rows.is_empty():
-        return np.empty(0, FLOW)
+    heading = Block(header.encode(), first_line - header.count("\n"))
+    rows = Block((text.replace("\r\n", "\n") + "\n" * (not text.endswith("\n"))).encode(), first_line)
     found = Damage()
-    is_json = not heading and rows["text"].str.contains(_JSON_RECORD).any()
+    is_json = not header and rows.lines["text"].str.contains(_JSON_RECORD).any()
     try:
-        tables = parse_json([lines], name, found) if is_json else DelimitedParser(name, found).parse([lines])
+        tables = (
+            parse_json([rows.lines], name, found) if is_json else DelimitedParser(name, found).parse([heading, rows])
+        )
         parts = [judge_rows(cells, name, found)[0] for cells in tables]
         if found.other_records and not parts and not is_json:
             raise ZeekmlError("not a conn log")
     except ZeekmlError as error:
-        damage.skipped.add(len(rows), [Problem(name, first_line, str(error).removeprefix(name).lstrip(": "))])
+        if unread := int((~rows.lines["text"].str.starts_with("#")).sum()):
+            damage.skipped.add(unread, [Problem(name, first_line, str(error).removeprefix(name).lstrip(": "))])
         return np.empty(0, FLOW)
     damage.add(found)
-    return parts[0] if len(parts) == 1 else np.concatenate([np.empty(0, FLOW), *parts], dtype=FLOW)
+    return parts[0] if len(parts) == 1 else join([np.empty(0, FLOW), *parts])
 
 
-def decompressed(file: io.BufferedReader) -> IO[bytes]:
+def decompressed(file: io.BufferedReader) -> io.BufferedIOBase:
     # xopen's faster gzip reader drops the last whole rows of a file that is cut short.
-    return cast(IO[bytes], gzip.open(file) if file.peek(2).startswith(b"\x1f\x8b") else xopen(file, "rb", threads=0))
+    stream = gzip.open(file) if file.peek(2).startswith(b"\x1f\x8b") else xopen(file, "rb", threads=0)  # noqa: SIM115
+    return cast(io.BufferedIOBase, stream)
 
 
 def _read_cells(file: io.BufferedReader, name: str, damage: Damage) -> Iterator[pl.DataFrame]:
@@ -96,15 +93,16 @@ def _read_cells(file: io.BufferedReader, name: str, damage: Damage) -> Iterator[
         if file.peek(4).startswith(start):
             raise ZeekmlError(f"{name}: {cause}")
     with decompressed(file) as stream:
-        chunks = read_lines(stream, name, damage)
-        if (head := next(chunks, None)) is None:
+        blocks = read_blocks(stream, name, damage)
+        if (first := next(blocks, None)) is None:
             if damage.skipped.count:
                 return
             raise ZeekmlError(f"{name}: the file is empty")
+        head, blocks = first.lines, chain([first], blocks)
         if head["text"][0][257:262] == "ustar":
             raise ZeekmlError(f"{name}: this is a tar archive; unpack it, and give the folder")
         if head["text"].str.contains(_JSON_RECORD).any():
-            yield from parse_json(chain([head], chunks), name, damage)
+            yield from parse_json((block.lines for block in blocks), name, damage)
         elif head["text"].str.contains(r'^\s*(\[\s*(\{|$)|\{\s*("|$))')[0]:
             raise ZeekmlError(
                 f"{name}: the JSON is cut short, or is not one record on each line; "
@@ -113,4 +111,4 @@ def _read_cells(file: io.BufferedReader, name: str, damage: Damage) -> Iterator[
         elif head["text"].str.contains(r'^[^{]+[ \t]\{"(ts|_path)":.*\}\s*$').all():
             raise ZeekmlError(f"{name}: text stands before each record, as from syslog; remove it: sed 's/^[^{{]*//'")
         else:
-            yield from DelimitedParser(name, damage).parse(chain([head], chunks))
+            yield from DelimitedParser(name, damage).parse(blocks)

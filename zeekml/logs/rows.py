@@ -1,4 +1,4 @@
-"""Judging rows: text cells in, flows out, and a cause for each row that is not one."""
+"""Judging rows: cells of text or numbers in, flows out, and a cause for each row that is not one."""
 
 from collections.abc import Callable
 from typing import Any
@@ -7,10 +7,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from zeekml.logs.addresses import parse_address
+from zeekml.logs.addresses import parse_address, parse_ipv4
 from zeekml.logs.columns import INTERIM
 from zeekml.logs.damage import Damage, Problem, Tally
-from zeekml.logs.flows import FLOW, MAX_UID_BYTES, UNSET, Flows, Proto, State
+from zeekml.logs.flows import ADDRESS, FLOW, MAX_UID_BYTES, UNSET, Addresses, Flows, Proto, State
 from zeekml.logs.times import epoch_seconds, parse_dates, parse_spans
 from zeekml.units import DAY
 
@@ -29,7 +29,7 @@ def judge_rows(cells: pl.DataFrame, name: str, damage: Damage) -> tuple[Flows, N
     flows = np.zeros(len(cells), FLOW)
     flows["ts"] = rows.times()
     for field in ("orig_h", "resp_h"):
-        flows[field] = rows.words(f"id.{field}", field, parse_address, "an address")
+        rows.addresses(f"id.{field}", flows[field])
     flows["orig_p"] = rows.ports("id.orig_p", unset=0.0)
     flows["resp_p"] = rows.ports("id.resp_p", unset=np.nan)
     flows["proto"] = rows.words("proto", "proto", _protocol, "tcp, udp, icmp or unknown_transport")
@@ -58,25 +58,31 @@ class _Rows:
 
     def __init__(self, cells: pl.DataFrame, name: str, damage: Damage) -> None:
         self._cells, self._name, self._damage = cells, name, damage
+        self._absent = pl.Series(dtype=pl.String).clear(len(cells))
         self.good = np.ones(len(cells), bool)
 
     def reject(self, bad: NDArray[np.bool_], column: str, expected: str) -> None:
-        self._report(self._damage.skipped, bad, column, f"is not {expected}")
-        self.good &= ~bad
+        if bad.any():
+            self._report(self._damage.skipped, bad, column, f"is not {expected}")
+            self.good &= ~bad
 
     def possible(self, column: str, values: NDArray[np.float64], most: float) -> NDArray[np.float64]:
         """Zeek itself writes such values, so the connection is real and is kept."""
         usable = (values >= 0) & (values <= most)
+        if usable.all():
+            return values
         self._report(self._damage.repaired, ~usable, column, "is impossible")
         return np.where(usable, values, 0.0)
 
     def numbers(self, column: str, unset: float) -> NDArray[np.float64]:
         """Return NaN where a cell is not a number."""
-        text = self._column(column)
-        values = text.cast(pl.Float64, strict=False)
-        if values.null_count() == text.null_count() and not values.is_nan().any():
+        cells = self._cells.get_column(column, default=self._absent)
+        if cells.dtype.is_integer() and not cells.has_nulls():
+            return cells.to_numpy().astype(np.float64)
+        values = cells.cast(pl.Float64, strict=False)
+        if values.null_count() == cells.null_count() and not values.is_nan().any():
             return values.fill_null(unset).to_numpy()
-        text = text.str.strip_chars()
+        text = self._column(column).str.strip_chars()
         values = text.cast(pl.Float64, strict=False)
         return np.where(text.is_in(UNSET_TEXT).fill_null(True).to_numpy(), unset, values.to_numpy())
 
@@ -104,27 +110,36 @@ class _Rows:
             self.reject(ancient, "ts", "within decades of the rows around it")
         return np.where(valid, seconds, 0.0).round(6)
 
-    def words(self, column: str, field: str, parse: Callable[[str], Any], expected: str) -> NDArray[Any]:
-        """Parse each distinct value once."""
-        text = self._column(column).fill_null("")
-        distinct = text.unique()
-        values, bad = np.zeros(len(distinct), FLOW[field]).tolist(), np.zeros(len(distinct), bool)
-        for index, word in enumerate(distinct.str.strip_chars().to_list()):
-            try:
-                values[index] = parse("" if word in UNSET_TEXT else word)
-            except (KeyError, ValueError):
-                bad[index] = True
-        codes = text.replace_strict(distinct, pl.Series(np.arange(len(distinct)))).to_numpy()
-        self.reject(bad.take(codes), column, expected)
-        return np.array(values, FLOW[field]).take(codes)
+    def addresses(self, column: str, out: Addresses) -> None:
+        plain, low = parse_ipv4(text := self._column(column))
+        out["low"][... if len(low) == len(out) else plain] = low
+        if len(others := np.flatnonzero(~plain)):
+            bad = np.zeros(len(out), bool)
+            out[others], bad[others] = _parse_distinct(text.gather(others), parse_address, ADDRESS)
+            self.reject(bad, column, "an address")
 
-    def uids(self) -> list[bytes]:
-        text = self._column("uid").fill_null("").str.strip_chars()
-        self.reject(text.str.len_bytes().to_numpy() > MAX_UID_BYTES, "uid", f"within {MAX_UID_BYTES} bytes")
-        return text.replace("-", "").cast(pl.Binary).to_list()
+    def words(self, column: str, field: str, parse: Callable[[str], Any], expected: str) -> NDArray[Any]:
+        values, bad = _parse_distinct(self._column(column), parse, FLOW[field])
+        self.reject(bad, column, expected)
+        return values
+
+    def uids(self) -> NDArray[np.bytes_]:
+        text = self._column("uid").str.strip_chars().fill_null("")
+        text = text.set(text == "-", "")
+        lengths = text.str.len_bytes().to_numpy()
+        if (long := lengths > MAX_UID_BYTES).any():
+            self.reject(long, "uid", f"within {MAX_UID_BYTES} bytes")
+            text, lengths = text.set(pl.Series(long), ""), lengths * ~long
+        width = int(lengths.max(initial=1))
+        padded = np.zeros((len(text), width), np.uint8)
+        padded[np.tri(width + 1, width, -1, bool).take(lengths, axis=0)] = np.frombuffer(
+            text.str.join().item().encode(), np.uint8
+        )
+        return padded.view(f"S{width}").ravel()
 
     def _column(self, name: str) -> pl.Series:
-        return self._cells[name] if name in self._cells else pl.Series(name, dtype=pl.String).clear(len(self._cells))
+        cells = self._cells.get_column(name, default=self._absent)
+        return cells if cells.dtype == pl.String else cells.cast(pl.String).str.strip_suffix(".0")
 
     def _report(self, tally: Tally, rows: NDArray[np.bool_], column: str, verdict: str) -> None:
         if len(indices := np.flatnonzero(rows & self.good)):
@@ -134,6 +149,22 @@ class _Rows:
                 for line, value in zip(lines, text, strict=True)
             )
             tally.add(len(indices), problems)
+
+
+def _parse_distinct(
+    text: pl.Series, parse: Callable[[str], Any], dtype: np.dtype[Any]
+) -> tuple[NDArray[Any], NDArray[np.bool_]]:
+    """Return each cell's value and whether it is bad, parsing each distinct one once."""
+    text = text.fill_null("")
+    distinct = text.unique()
+    values, bad = np.zeros(len(distinct), dtype).tolist(), np.zeros(len(distinct), bool)
+    for index, word in enumerate(map(str.strip, distinct.to_list())):
+        try:
+            values[index] = parse("" if word in UNSET_TEXT else word)
+        except (KeyError, ValueError):
+            bad[index] = True
+    codes = text.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.intp)
+    return np.array(values, dtype).take(codes), bad.take(codes)
 
 
 def _protocol(text: str) -> Proto:

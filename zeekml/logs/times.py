@@ -13,7 +13,8 @@ _SERIAL_2000, _SERIAL_2100 = 36526, 73051  # a spreadsheet counts days from 1900
 def epoch_seconds(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
     """Take seconds, milliseconds, microseconds or nanoseconds, which are far enough apart to tell."""
     for _ in range(3):
-        numbers = np.where(numbers >= MILLISECONDS_FROM, numbers / 1000, numbers)
+        if (large := numbers >= MILLISECONDS_FROM).any():
+            numbers = np.where(large, numbers / 1000, numbers)
     return numbers
 
 

@@ -7,6 +7,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
 
+from zeekml.models.device import mixed_precision
+
 
 class Errors(NamedTuple):
     by_row: NDArray[np.float32]  # [..., scores]
@@ -16,7 +18,9 @@ class Errors(NamedTuple):
 class Detector(nn.Module):
     """`forward` returns the two parts of Errors for one block."""
 
-    block: int
+    block: int  # inputs at a time
+    gpu_factor = 32
+    scores = 1  # for each row
     config: Any  # a dataclass, from which the detector can be built again
 
     def loss(self, x: Tensor) -> Tensor:
@@ -26,12 +30,15 @@ class Detector(nn.Module):
     def errors(self, x: NDArray[np.float32]) -> Errors:
         """Blocks are padded to one size, since kernels that torch picks by size round differently."""
         device = next(self.parameters()).device
-        by_row, by_feature = [], np.empty_like(x)
-        for start in range(0, max(len(x), 1), self.block):
-            part = torch.from_numpy(x[start : start + self.block])
-            block = torch.zeros(self.block, *x.shape[1:], device=device)
+        on_gpu = device.type == "cuda"
+        size = self.block * (self.gpu_factor if on_gpu else 1)
+        by_row, by_feature = np.empty((*x.shape[:-1], self.scores), np.float32), np.empty_like(x)
+        for start in range(0, len(x), size):
+            part = torch.from_numpy(x[start : start + size])
+            block = torch.zeros(size, *x.shape[1:], pin_memory=on_gpu)
             block[: len(part)] = part
-            rows, features = (errors[: len(part)].cpu().numpy() for errors in self(block))
-            by_row.append(rows)
-            by_feature[start : start + self.block] = features
-        return Errors(np.concatenate(by_row), by_feature)
+            with mixed_precision(device):
+                found = self(block.to(device, non_blocking=True))
+            for out, errors in zip((by_row, by_feature), found, strict=True):
+                out[start : start + size] = errors[: len(part)].float().cpu().numpy()
+        return Errors(by_row, by_feature)

@@ -12,3 +12,8 @@ def prepare_device(name: str) -> torch.device:
     torch.set_num_threads(1)  # sums depend on the thread count, and the models are too small to gain from more
     torch.backends.cudnn.deterministic = True
     return torch.device("cuda" if name != "cpu" and torch.cuda.is_available() else "cpu")
+
+
+def mixed_precision(device: torch.device) -> torch.autocast:
+    """Half precision on a GPU. A CPU keeps fp32: the detectors see too few flows for less to pay."""
+    return torch.autocast(device.type, torch.float16, enabled=device.type == "cuda")

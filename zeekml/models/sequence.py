@@ -8,7 +8,7 @@ from zeekml.models.detector import Detector
 class SequenceAutoencoder(Detector):
     """It takes [windows, steps, features]. Its score by row is each step's mean absolute error."""
 
-    block = 256
+    block = 64
 
     def encode(self, x: Tensor) -> Tensor:
         """Return [windows, latent]."""

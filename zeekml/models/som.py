@@ -14,5 +14,6 @@ class Som(nn.Module):
 
     def forward(self, x: Tensor) -> Tensor:
         """Return each row's best matching unit. This stays fp32: less precision changes many winners."""
-        distances = torch.addmm(self.weights.square().sum(1), x, self.weights.T, alpha=-2)  # less the constant |x|²
+        with torch.autocast(x.device.type, enabled=False):
+            distances = torch.addmm(self.weights.square().sum(1), x, self.weights.T, alpha=-2)  # less the constant |x|²
         return distances.min(1).indices  # [rows]

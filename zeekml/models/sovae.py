@@ -53,7 +53,7 @@ class Decoder(nn.Module):
 class Sovae(Detector):
     """Its scores by row are the reconstruction error and the quantization error."""
 
-    block = 1024
+    block, scores = 512, 2
 
     def __init__(self, config: SovaeConfig) -> None:
         super().__init__()

@@ -17,24 +17,23 @@ class Streaks:
         self._seed = np.uint64(seed)
         self.table = new_table(2**15, [("latest", "f8"), ("streak", "f4")])
 
-    def add(
-        self, channels: NDArray[np.uint64], clocks: NDArray[np.float64], odd: NDArray[np.bool_]
-    ) -> NDArray[np.float32]:
+    def add(self, keys: Table, odd: NDArray[np.bool_], weights: NDArray[np.int32]) -> NDArray[np.float32]:
         """Return, for each odd flow, its channel's odd flows less its ordinary ones. So being busy adds nothing."""
-        return _count(self.table, self._seed, channels, clocks, odd)
+        return _count(self.table, self._seed, keys, odd, weights)
 
 
 @njit(cache=True, nogil=True)
 def _count(
-    table: Table, seed: Key, channels: NDArray[np.uint64], clocks: NDArray[np.float64], odd: NDArray[np.bool_]
+    table: Table, seed: Key, keys: Table, odd: NDArray[np.bool_], weights: NDArray[np.int32]
 ) -> NDArray[np.float32]:
     streaks = np.zeros(len(odd), np.float32)
     for row in range(len(odd)):
-        entry = table[claim(table, channels[row], seed, False) if odd[row] else find(table, channels[row], seed)]
-        if entry["key"] != channels[row]:
+        channel, clock = keys[row]["channel"], keys[row]["clock"]
+        entry = table[claim(table, channel, seed, False) if odd[row] else find(table, channel, seed)]
+        if entry["key"] != channel:
             continue
-        faded = entry["streak"] * math.exp(-abs(clocks[row] - entry["latest"]) / _SPAN)
-        entry["streak"], entry["latest"] = max(faded + (1 if odd[row] else -1), 0), clocks[row]
-        entry["worth"] = clocks[row] + entry["streak"]
+        faded = entry["streak"] * math.exp(-abs(clock - entry["latest"]) / _SPAN)
+        entry["streak"], entry["latest"] = max(faded + (weights[row] if odd[row] else -weights[row]), 0), clock
+        entry["worth"] = clock + entry["streak"]
         streaks[row] = entry["streak"] * odd[row]
     return streaks

@@ -1,0 +1,36 @@
+"""Reading ahead of the code that uses the flows."""
+
+import threading
+from collections.abc import Iterable, Iterator
+from queue import SimpleQueue
+
+from zeekml.logs.flows import Flows
+
+_BATCHES_AHEAD = 2
+_STOP_SECONDS = 2.0
+
+
+def read_ahead(log: Iterable[Flows]) -> Iterator[Flows]:
+    """Parsing and scoring both release the GIL, so a second core can read while the first scores."""
+    batches, orders, results = iter(log), SimpleQueue[bool](), SimpleQueue[Flows | Exception | None]()
+
+    def read() -> None:
+        while orders.get():
+            try:
+                results.put(next(batches, None))
+            except Exception as error:
+                results.put(error)
+
+    # A daemon thread and not a pool, so that an idle pipe cannot keep an interrupted command alive.
+    (thread := threading.Thread(target=read, daemon=True)).start()
+    try:
+        for _ in range(_BATCHES_AHEAD):
+            orders.put(True)
+        while (result := results.get()) is not None:
+            if isinstance(result, Exception):
+                raise result
+            orders.put(True)
+            yield result
+    finally:
+        orders.put(False)
+        thread.join(_STOP_SECONDS)
