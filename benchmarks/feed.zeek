@@ -48,9 +48,9 @@ event tick()
 
 	while ( ++n <= batches_per_tick && flows$queued < 100000 )
 		if ( strangers )
-			enqueue(stranger_rows(), 1000);
+			enqueue(queues[0], stranger_rows(), 1000);
 		else if ( made < |batches| )
-			enqueue(batches[++made - 1], 1000);
+			enqueue(queues[0], batches[++made - 1], 1000);
 
 	if ( uploads && ++ticks > 40 && ticks % 3 == 0 )
 		Log::write(Conn::LOG, Conn::Info($ts=double_to_time(1768204800),

@@ -1,12 +1,14 @@
-"""`python -m benchmarks.live [EXPERIMENT...]` times the Zeek scripts and the daemon, on Linux with zeek on PATH."""
+"""`python -m benchmarks.live EXPERIMENT` times the Zeek scripts and the daemon, on Linux with zeek on PATH."""
 
+import json
 import os
 import re
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from http.client import HTTPConnection
 from importlib.resources import files
 from pathlib import Path
@@ -16,7 +18,8 @@ import click
 import numpy as np
 import polars as pl
 
-from benchmarks.logs import first_flows
+from benchmarks.logs import LATER_HOUR, TRAINING_HOUR, first_flows
+from benchmarks.machine import CORES
 from zeekml.daemon.protocol import HEADER
 from zeekml.simulator.capture import write_capture
 from zeekml.simulator.conn_log import conn_rows, write_conn_log
@@ -25,7 +28,7 @@ _HOSTS, _CAPTURED, _ALERTS = 2000, 200_000, 300
 _PORTS = {"broker": 27740, "websocket": 27741, "metrics": 27742}  # not those of a sensor on this machine
 _TRANSPORTS = ("websocket", "broker")
 _ZEEKML = [sys.executable, "-m", "zeekml"]
-_CORES = sorted(map(str, os.sched_getaffinity(0)))
+_CORES = list(map(str, CORES))
 
 
 @contextmanager
@@ -72,7 +75,7 @@ def _metric(name: str) -> float:
 
 def scripts(work: Path) -> Iterator[str]:
     """Zeek's CPU time on a capture, with and without the scripts: the least of three runs each."""
-    flows = write_capture(work / "x.pcap", pl.concat(first_flows(_CAPTURED, _HOSTS, 176)))
+    flows = write_capture(work / "x.pcap", pl.concat(first_flows(_CAPTURED, _HOSTS, LATER_HOUR)))
 
     bare = ["zeek", "-b", "-C", "base/protocols/conn", "base/frameworks/notice"]
 
@@ -88,30 +91,27 @@ def scripts(work: Path) -> Iterator[str]:
         yield f"{transport}: Zeek alone {alone:.1f} µs a flow; the scripts add {loaded - alone:.1f}"
 
 
-def _write_rows(path: Path, count: int) -> None:
+def _write_rows(path: Path, count: int, shape: str = "office") -> None:
     columns = HEADER.split("\t", 2)[2].split()[:-1]
-    rows = pl.concat(conn_rows(first_flows(count, _HOSTS, 176))).select(*columns, interim=False)
+    rows = pl.concat(conn_rows(first_flows(count, _HOSTS, LATER_HOUR, shape))).select(*columns, interim=False)
     rows = rows.with_columns(pl.col(pl.Boolean).replace_strict({True: "T", False: "F"}))
     rows.write_csv(path, include_header=False, separator="\t", null_value="-", float_precision=6)
 
 
-def _sustain(work: Path, transport: str, count: int, *arguments: str) -> Iterator[tuple[float, float, float]]:
-    """Yield flows scored, seconds and the daemon's megabytes, until `count` flows."""
+def _sustain(work: Path, transport: str, count: int, *arguments: str) -> Iterator[tuple[float, ...]]:
+    """Yield flows scored, seconds, and the daemon's megabytes and CPU seconds, until `count` flows."""
     feed = Path(__file__).with_name("feed.zeek")
     with _daemon(work, transport), _running(*_zeek(feed, *arguments), work=work, core=_CORES[-1]) as zeek:
         while (scored := _metric("zeekml_flows_total")) < count:
             _check(zeek, work)
             if scored:
-                yield scored, time.monotonic(), _metric("process_resident_memory_bytes") / 2**20
-            time.sleep(0.5)
-
-
-def rate(work: Path) -> Iterator[str]:
-    """Zeek queues ready-made batches of office traffic, since it cannot read packets as fast as the daemon scores."""
-    _write_rows(work / "rows.tsv", 2_000_000)
-    for transport in _TRANSPORTS:
-        first, *_, last = _sustain(work, transport, 1_900_000)
-        yield f"{transport}: {(last[0] - first[0]) / (last[1] - first[1]):,.0f} flows/s on one core"
+                yield (
+                    scored,
+                    time.monotonic(),
+                    _metric("process_resident_memory_bytes") / 2**20,
+                    _metric("process_cpu_seconds_total"),
+                )
+            time.sleep(0.2)
 
 
 def memory(work: Path) -> Iterator[str]:
@@ -140,19 +140,36 @@ def latency(work: Path) -> Iterator[str]:
         yield f"{transport}: median {median:.2f} s, 99th percentile {worst:.2f} s, over {len(delays)} notices"
 
 
-_EXPERIMENTS = {each.__name__: each for each in (scripts, rate, latency, memory)}
+@click.group()
+def main() -> None:
+    pass
 
 
-@click.command()
-@click.argument("experiments", nargs=-1, type=click.Choice(list(_EXPERIMENTS)))
-def main(experiments: tuple[str, ...]) -> None:
+@main.command()
+@click.argument("work", type=click.Path(path_type=Path))
+@click.argument("transport")
+@click.argument("shape")
+@click.argument("flows", type=int)
+def rate(work: Path, transport: str, shape: str, flows: int) -> None:
+    """For benchmarks.speed. Zeek queues ready-made batches, since it cannot read packets as fast as they are scored."""
+    _write_rows(work / "rows.tsv", flows, shape)
+    samples = np.array(list(_sustain(work, transport, flows - 1000)))
+    scored, seconds, _, cpu = samples[-1] - samples[0]
+    scaled = {"seconds": seconds * flows / scored, "cpu": cpu * flows / scored}
+    click.echo(json.dumps(scaled | {"megabytes": samples[:, 2].max(), "note": ""}))
+
+
+def _run_alone(experiment: Callable[[Path], Iterator[str]]) -> None:
     with TemporaryDirectory() as scratch:
         work = Path(scratch)
-        write_conn_log(work / "train.log", first_flows(300_000, _HOSTS, 8))
+        write_conn_log(work / "train.log", first_flows(300_000, _HOSTS, TRAINING_HOUR))
         subprocess.run([*_ZEEKML, "train", "train.log", "--model=model"], cwd=work, check=True, capture_output=True)
-        for name in experiments or _EXPERIMENTS:
-            for line in _EXPERIMENTS[name](work):
-                click.echo(f"{name}, {line}")
+        for line in experiment(work):
+            click.echo(line)
+
+
+for each in (scripts, latency, memory):
+    main.add_command(click.Command(each.__name__, callback=partial(_run_alone, each), help=each.__doc__))
 
 
 if __name__ == "__main__":

@@ -1,5 +1,7 @@
+import os
 import shutil
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -11,6 +13,7 @@ from zeekml.simulator.attacks import lay_attacks
 from zeekml.simulator.conn_log import write_conn_log
 from zeekml.simulator.office import Office
 from zeekml.store import load_model
+from zeekml_training import presets
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
@@ -20,8 +23,9 @@ settings.load_profile("seeded")
 def _own_home(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_DATA_HOME", str(tmp_path / "data-home"))
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state-home"))
-    monkeypatch.delenv("ZEEKML_MODEL", raising=False)
-    monkeypatch.delenv("ZEEKML_STATE", raising=False)
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config-home"))
+    for name in [name for name in os.environ if name.startswith("ZEEKML_")]:
+        monkeypatch.delenv(name)
 
 
 @pytest.fixture(scope="session")
@@ -61,6 +65,16 @@ def model_folder(monday, training):
 @pytest.fixture(scope="session")
 def model(model_folder):
     return load_model(model_folder, prepare_device("cpu"))
+
+
+@pytest.fixture
+def quick_training(monkeypatch):
+    """Fewer steps and narrower layers, for tests of what is done around the fitting."""
+    for preset in (presets.SENSOR, presets.TABLES, presets.PAPER):
+        for name, recipe in preset.items():
+            schedule = replace(recipe.schedule, steps=recipe.schedule.steps // 8, epochs=recipe.schedule.epochs // 3)
+            sizes = {key: value for key, value in recipe.sizes.items() if key != "width"}
+            monkeypatch.setitem(preset, name, presets.Recipe(schedule, sizes))
 
 
 @pytest.fixture

@@ -46,9 +46,9 @@ class Sensor:
         ports = {"broker": self.broker_port, "websocket": self.websocket_port, "metrics": self.metrics_port}
         return [f"--model={self.model}", *(f"--{name}-port={port}" for name, port in ports.items())]
 
-    def daemon(self, *arguments):
+    def daemon(self, *arguments, name="daemon"):
         command = [sys.executable, "-m", "zeekml", "run", *self.options, f"--state={self.folder / 'state'}"]
-        return self._start("daemon", [*command, *arguments])
+        return self._start(name, [*command, *arguments])
 
     def zeek(self, *arguments, script="", name="zeek", **environment):
         ports = f"redef ZeekML::broker_port = {self.broker_port}/tcp;\n"

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+import torch
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
@@ -13,6 +14,9 @@ from zeekml.logs.locality import Locality
 from zeekml.logs.survey import survey_log
 from zeekml.models.device import prepare_device
 from zeekml.pipeline import Pipeline
+from zeekml.simulator.conn_log import write_conn_log
+from zeekml.simulator.office import MONDAY
+from zeekml.simulator.traffic import connections
 from zeekml.store import load_model, save_model
 from zeekml_training.learn import learn
 from zeekml_training.members import Plan
@@ -42,13 +46,14 @@ def test_scores_and_notices_do_not_depend_on_where_batches_are_cut(cuts, model, 
     assert (notices, scores) == outcome(model, [flows])
 
 
+@pytest.mark.usefixtures("quick_training")
 @settings(max_examples=2)
 @given(seed=st.integers(0, 2**32 - 1))
 def test_a_seed_gives_one_model_which_scores_the_same_once_saved_and_loaded(seed, monday, flows, tmp_path):
     log, device = np.array_split(read(monday), 3), prepare_device("cpu")
     first, second = (learn(log, survey_log(log, Locality()), Plan(device, seed)).model for _ in "12")
-    save_model(first, tmp_path / "model")
-    loaded = load_model(tmp_path / "model", device)
+    version = save_model(first, tmp_path / "model")
+    loaded = load_model(tmp_path / "model" / "versions" / str(version), device)
     assert outcome(first, [flows]) == outcome(second, [flows]) == outcome(loaded, [flows])
 
 
@@ -78,3 +83,21 @@ def test_the_highest_excess_is_that_of_every_excess_feature(model, flows):
 @given(shards=st.integers(2, 5), cuts=st.lists(st.integers(0, 8000), max_size=5))
 def test_the_number_of_shards_changes_no_score_or_notice(shards, cuts, model, flows):
     assert outcome(model, np.split(flows, sorted(cuts)), shards) == outcome(model, [flows])
+
+
+def test_the_detectors_see_a_sample_of_a_flood_and_it_is_reported_as_soon(model, tmp_path):
+    random = np.random.default_rng(0)
+    calls = connections(random, MONDAY + 200_000 + np.arange(40_000) / 100, "10.0.1.10", "203.0.113.9", 80, sent=300)
+    write_conn_log(tmp_path / "conn.log", [calls])
+    result = Pipeline(model).process(flood := read(tmp_path / "conn.log"))
+    assert max(result.judged.tallies[name] for name in model.members) < len(flood) / 20
+    assert result.notices == Pipeline(model).process(flood[:100]).notices != []
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpu_gives_the_cpus_scores(model, model_folder, flows):
+    on_gpu = load_model(model_folder, prepare_device("cuda"))
+    ours, theirs = (Pipeline(each, with_scores=True).process(flows) for each in (on_gpu, model))
+    assert [notice.incident for notice in ours.notices] == [notice.incident for notice in theirs.notices]
+    for name, scores in ours.judged.scores.items():
+        assert np.isclose(scores, theirs.judged.scores[name], rtol=0.05, atol=0.01, equal_nan=True).mean() > 0.999

@@ -7,6 +7,7 @@ import pytest
 
 from tests.support import refusal, rows, tsv, write, zeekml
 from zeekml.store import save_model
+from zeekml.versions import use_version
 
 
 @pytest.fixture
@@ -58,7 +59,7 @@ def test_a_full_disk_leaves_the_model_as_it_was(model, folder, log, monkeypatch)
 
 
 def test_an_earlier_version_can_be_used_when_the_newest_is_damaged(model, folder, log):
-    save_model(model, folder)
+    use_version(folder, save_model(model, folder))
     (folder / "versions" / "2" / "tensors.safetensors").unlink()
     assert "tensors.safetensors is missing" in refusal("score", log, "--model", folder)
     assert "in 3 flows" in zeekml("score", log, "--model", folder / "versions" / "1").stdout

@@ -1,5 +1,6 @@
 """`zeekml train` and `zeekml demo`."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import click
@@ -16,6 +17,11 @@ from zeekml.commands import options
     metavar="HOST|START..END",
     help="Learn nothing from this host, network or period; HOST@START..END joins them.",
 )
+@click.option("--learn-alerted", is_flag=True, help="Learn even what this folder's models raised notices for.")
+@click.option("--force", is_flag=True, help="Put the new version in use even if it is clearly worse.")
+@click.option("--notify", is_flag=True, help="Have the daemon raise a notice if no new version is put in use.")
+@options.allowlist
+@options.state
 @options.notices_per_day
 @options.local_nets
 @options.detectors
@@ -28,6 +34,11 @@ def train(
     until: float,
     folder: Path,
     exclude: tuple[str, ...],
+    learn_alerted: bool,
+    force: bool,
+    notify: bool,
+    allowlist: Path | None,
+    state: Path,
     notices_per_day: float | None,
     local_nets: tuple[str, ...],
     detectors: tuple[str, ...],
@@ -40,22 +51,30 @@ def train(
     LOG is a file, a folder such as Zeek's archive, a glob, or - for standard input. It needs no labels. Earlier
     versions of the model stay in its folder.
     """
+    from zeekml.alerts.allowlist import read_allowlist
+    from zeekml.alerts.casebook import Casebook
+    from zeekml.alerts.inbox import reporting_failure
     from zeekml.logs.exclusions import parse_exclusions
     from zeekml.logs.locality import parse_local_nets
     from zeekml.logs.reader import open_log
     from zeekml.models.device import prepare_device
 
+    from .alerted import Alerted
     from .members import Plan
     from .run import train_into
 
-    locality = parse_local_nets(local_nets)
-    try:
-        exclusions = parse_exclusions(exclude)
-    except ValueError as error:
-        raise click.BadParameter(str(error), param_hint="--exclude") from None
-    with open_log(logs, since, until, reread=True) as log:
-        log.exclusions = exclusions
-        train_into(folder, log, locality, Plan(prepare_device(device), seed, notices_per_day, detectors, preset))
+    with reporting_failure(state) if notify else nullcontext():
+        locality, rules = parse_local_nets(local_nets), read_allowlist(options.allowlist_path(allowlist, state))
+        try:
+            exclusions = parse_exclusions(exclude)
+        except ValueError as error:
+            raise click.BadParameter(str(error), param_hint="--exclude") from None
+        if not learn_alerted and (alerts := Casebook(state).alerts_of(folder)):
+            exclusions.append(Alerted(alerts, rules))
+        plan = Plan(prepare_device(device), seed, notices_per_day, detectors, preset, rules)
+        with open_log(logs, since, until, reread=True) as log:
+            log.exclusions = exclusions
+            train_into(folder, log, locality, plan, force)
 
 
 @click.command()

@@ -39,6 +39,4 @@ def run_demo(folder: Path, device: str, seed: int) -> None:
     click.echo("\n".join(f"  {attack.story}" for attack in attacks))
     click.secho("\nScoring Tuesday.\n", bold=True)
     with open_log([str(tuesday)]) as log:
-        score_log(
-            log, Pipeline(load_model(folder / "model", plan.device)), Casebook(folder), folder / "notice.log", None
-        )
+        score_log(log, Pipeline(load_model(folder / "model", plan.device)), Casebook(folder), folder / "notice.log")

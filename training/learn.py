@@ -35,6 +35,7 @@ _MIN_WINDOWS = 16
 class Learned:
     model: Model
     suspects: list[Notice]
+    recent: list[tuple[Flows, Knowledge]]
 
 
 def learn(log: Iterable[Flows], survey: Survey, plan: Plan, stage: Stages = no_stages) -> Learned:
@@ -58,9 +59,9 @@ def learn(log: Iterable[Flows], survey: Survey, plan: Plan, stage: Stages = no_s
     del sampler
 
     hosts, days = survey.local_hosts, max(survey.seconds, 1) / DAY
-    budget = Budget(plan.notices_per_day or default_notices_per_day(hosts), hosts, days)
+    budget = Budget(default_notices_per_day(hosts), hosts, days).of(plan.notices_per_day)
     model = Model(members, history.knowledge(), locality, habits, budget, seed, {})
-    dry_run = replay(model, judged("Replaying the log"))
+    dry_run = replay(model, judged("Replaying the log"), plan.rules)
     if dry_run.suspects:
         knowledge = _gather_without_suspects(judged("Leaving out what is suspicious"), model, dry_run)
         model = replace(model, knowledge=knowledge)
@@ -76,7 +77,7 @@ def learn(log: Iterable[Flows], survey: Survey, plan: Plan, stage: Stages = no_s
         "left_out": [notice.msg for notice in dry_run.suspects],
     }
     budget = replace(budget, counts=dry_run.counts, worst_host=dry_run.worst_host)
-    return Learned(replace(model, budget=budget, training=training), dry_run.suspects)
+    return Learned(replace(model, budget=budget, training=training), dry_run.suspects, dry_run.recent)
 
 
 def _sample(batches: Judged, locality: Locality, sampler: Sampler, seed: int) -> tuple[Sampler, Habits]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
+from zeekml.alerts.allowlist import Rule
 from zeekml.features.catalog import EXCESS_FEATURES, FEATURES
 from zeekml.models.ensemble import Member
 from zeekml.models.kinds import DEFAULT_DETECTORS, SOVAE, TITLES
@@ -25,6 +26,7 @@ class Plan:
     notices_per_day: float | None = None
     detectors: tuple[str, ...] = DEFAULT_DETECTORS
     preset: str = "default"
+    rules: tuple[Rule, ...] = ()  # what is harmless, however it looks
 
 
 def fit_members(sampler: Sampler, plan: Plan, stage: Stages) -> tuple[dict[str, Member], Selection, Pruned]:

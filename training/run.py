@@ -1,50 +1,64 @@
 """A training run as the user sees it: progress, then what was learned."""
 
-import math
 import textwrap
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import click
 
 from zeekml.alerts.notice import Notice
 from zeekml.commands.terminal import describe_notice, describe_survey, progress_bars, warn
+from zeekml.errors import ZeekmlError
 from zeekml.features.catalog import FEATURES
 from zeekml.logs.locality import Locality
 from zeekml.logs.reader import ConnLog
 from zeekml.logs.survey import survey_log
-from zeekml.models.budget import Budget
+from zeekml.models.facts import describe_budget
 from zeekml.models.kinds import SOVAE
 from zeekml.models.model import Model
-from zeekml.store import check_folder, save_model
-from zeekml.units import DAY, counted, format_duration
+from zeekml.store import load_model, save_model
+from zeekml.units import counted
+from zeekml.versions import check_folder, use_version
 
+from .comparison import compare
 from .learn import learn
 from .members import Plan
 
 _SHOWN = 10
 
 
-def train_into(folder: Path, log: ConnLog, locality: Locality, plan: Plan) -> None:
+def train_into(folder: Path, log: ConnLog, locality: Locality, plan: Plan, force: bool = False) -> None:
+    """Unless `force`, a model that is clearly worse than the one in use is saved and not put in use."""
     check_folder(folder)
     with progress_bars() as bars:
         survey = survey_log(bars.reading("Reading", log), locality)
-    warn(
-        [
-            *log.damage.describe(),
-            *(f"--exclude {text}: {counted(count, 'flow')} left out" for text, count in log.excluded.items()),
-        ]
-    )
+    left_out = [f"{text}: {counted(count, 'flow')} left out" for text, count in log.excluded.items()]
+    warn([*log.damage.describe(), *left_out])
     with progress_bars() as bars:
         learned = learn(log, survey, plan, bars.stage)
-    version = save_model(learned.model, folder)
-    lines = [
-        *describe_survey(survey),
-        *_describe_features(learned.model),
-        f"Model:     {folder} (version {version})",
-        "",
-    ]
-    click.echo("\n".join([*lines, *_describe_suspects(learned.suspects), _describe_budget(learned.model.budget)]))
+    model, worse = learned.model, list[str]()
+    lines = [*describe_survey(survey), *_describe_features(model)]
+    if current := _model_in_use(folder, plan):
+        text, worse = compare(learned, current, plan.rules)
+        lines.append(f"Compared:  {text}")
+    version = save_model(replace(model, training=model.training | {"worse": worse}) if worse else model, folder)
+    if force or not worse:
+        use_version(folder, version)
+    lines += [f"Model:     {folder} (version {version})", "", *_describe_suspects(learned.suspects)]
+    click.echo("\n".join([*lines, describe_budget(model.budget)]))
+    if worse and not force:
+        raise ZeekmlError(
+            f"version {version} is saved, but is not put in use, since {', and '.join(worse)}. "
+            f"To use it anyway: zeekml model use {version}"
+        )
+
+
+def _model_in_use(folder: Path, plan: Plan) -> Model | None:
+    try:
+        return load_model(folder, plan.device, plan.notices_per_day)
+    except ZeekmlError:  # there is none, or it is damaged and anything is better
+        return None
 
 
 def _describe_features(model: Model) -> list[str]:
@@ -64,22 +78,10 @@ def _describe_features(model: Model) -> list[str]:
 def _describe_suspects(suspects: list[Notice]) -> list[str]:
     if not suspects:
         return ["Nothing in this log stood out from the rest of it."]
-    more = f"and {len(suspects) - _SHOWN:,} more, which the model's model.json lists" * (len(suspects) > _SHOWN)
+    more = f"and {len(suspects) - _SHOWN:,} more, which `zeekml model show` lists" * (len(suspects) > _SHOWN)
     return [
         f"Left out {counted(len(suspects), 'suspicious episode')}, which would raise a notice if seen again "
         '("before" means in the rest of this log):',
         *map(describe_notice, suspects[:_SHOWN]),
         more,
     ]
-
-
-def _describe_budget(budget: Budget) -> str:
-    low, high = budget.expected_range
-    text = (
-        f"A budget of {budget.notices_per_day:g} a day sets the threshold at {budget.threshold:g}. "
-        f"Expect {math.floor(low):,} to {math.ceil(high):,} notices a day"
-    )
-    # The first and last minutes of a day's log are often empty.
-    if budget.days < 0.95:
-        text += f" (extrapolated from {format_duration(budget.days * DAY)}; a day or more of logs gives a better model)"
-    return f"{text}."

@@ -5,57 +5,74 @@
 module ZeekML;
 
 export {
-	## From a worker to the manager. *total* counts the worker's rows so far,
-	## which shows any batch that the cluster lost.
-	global worker_batch: event(worker: string, rows: string, size: count,
-	    total: count);
+	## From a worker to the manager. *total* counts the worker's rows for that
+	## shard so far, which shows any batch that the cluster lost.
+	global worker_batch: event(worker: string, shard: count, rows: string,
+	    size: count, total: count);
 }
 
-global pending: string_vec;
-global rows_sent = 0;
-global rows_received: table[string] of count;
+# By shard.
+global pending: vector of string_vec;
+global rows_sent: index_vec;
+global rows_received: table[string, count] of count;
 
-function flush()
+function flush(shard: count)
 	{
-	local size = |pending|;
+	local size = |pending[shard]|;
 
 	if ( size == 0 )
 		return;
 
-	local rows = join_string_vec(pending, "\n");
-	pending = vector();
-	rows_sent += size;
+	local rows = join_string_vec(pending[shard], "\n");
+	pending[shard] = string_vec();
+	rows_sent[shard] += size;
 
 	if ( is_hub )
 		{
-		enqueue(rows, size);
+		enqueue(queues[shard], rows, size);
 		return;
 		}
 
 @if ( Version::number < 80000 )
-	Broker::publish(Cluster::manager_topic, worker_batch, Cluster::node, rows, size,
-	    rows_sent);
+	Broker::publish(Cluster::manager_topic, worker_batch, Cluster::node, shard, rows,
+	    size, rows_sent[shard]);
 @else
-	Cluster::publish(Cluster::manager_topic, worker_batch, Cluster::node, rows,
-	    size, rows_sent);
+	Cluster::publish(Cluster::manager_topic, worker_batch, Cluster::node, shard,
+	    rows, size, rows_sent[shard]);
 @endif
 	}
 
-event worker_batch(worker: string, rows: string, size: count, total: count)
+function flush_all()
 	{
-	if ( worker in rows_received && total > rows_received[worker] + size )
-		count_dropped(total - size - rows_received[worker]);
-
-	rows_received[worker] = total;
-	enqueue(rows, size);
+	for ( shard in pending )
+		flush(shard);
 	}
 
-event flush_due()
+event worker_batch(worker: string, shard: count, rows: string, size: count,
+    total: count)
 	{
-	flush();
+	if ( [worker, shard] in rows_received && total > rows_received[worker, shard] + size )
+		count_dropped(queues[shard], total - size - rows_received[worker, shard]);
+
+	rows_received[worker, shard] = total;
+	enqueue(queues[shard], rows, size);
+	}
+
+event flush_due(shard: count)
+	{
+	flush(shard);
+	}
+
+event zeek_init() &priority=999
+	{
+	for ( shard in queues )
+		{
+		pending[shard] = string_vec();
+		rows_sent[shard] = 0;
+		}
 	}
 
 event zeek_done() &priority=5
 	{
-	flush();
+	flush_all();
 	}

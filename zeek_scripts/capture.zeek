@@ -43,7 +43,7 @@ event queue_changed()
 	if ( Version_Mismatch in faults )
 		terminate();
 
-	pause(link == "" || ( ! file_done && flows$queued >= window * batch_size ));
+	pause(least_heard()$link == "" || ( ! file_done && flows$queued >= window * batch_size ));
 	}
 
 event Pcap::file_done(path: string)
@@ -63,8 +63,8 @@ event message(words: string_vec, body: string) &priority=-5
 	local remaining = get_conn_stats()$current_conns;
 	unchanged = remaining == open_before ? unchanged + 1 : 0;
 	open_before = remaining;
-	flush();
+	flush_all();
 
-	if ( flows$queued == 0 && ( remaining == 0 || unchanged >= patience ) )
+	if ( flows$queued == 0 && ( remaining == 0 || unchanged >= patience * shards ) )
 		terminate();
 	}

@@ -10,6 +10,8 @@ const notes: table[string] of Notice::Type = {
 	["ZeekML::Flood"] = Flood,
 	["ZeekML::Unusual_Transfer"] = Unusual_Transfer,
 	["ZeekML::Summary"] = Summary,
+	["ZeekML::Drift"] = Drift,
+	["ZeekML::Training_Problem"] = Training_Problem,
 	["ZeekML::Flows_Dropped"] = Flows_Dropped,
 	["ZeekML::Daemon_Problem"] = Daemon_Problem,
 	["ZeekML::Recovered"] = Recovered,
@@ -54,11 +56,11 @@ event message(words: string_vec, body: string) &priority=10
 		if ( |fields| >= 4 )
 			raise(words[1], fields);
 
-		send(fmt("raised %s", words[1]));
+		send_to_all(fmt("raised %s", words[1]));
 		}
 	else if ( words[0] == "test" )
 		{
-		send(fmt("tested %s %s %s", words[1], protocol, current_time() - last_hello <
-		    takeover_after ? "daemon" : "alone"));
+		local all_there = current_time() - least_heard()$last_hello < takeover_after;
+		send(0, fmt("tested %s %s %s", words[1], protocol, all_there ? "daemon" : "alone"));
 		}
 	}

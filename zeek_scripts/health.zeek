@@ -34,15 +34,17 @@ function recover(note: Notice::Type, msg: string)
 
 function check_daemon(now: time)
 	{
-	if ( now - last_hello < takeover_after )
+	local q = least_heard();
+
+	if ( now - q$last_hello < takeover_after )
 		{
 		recover(Version_Mismatch, "A zeekml daemon of the right version is connected.");
 		recover(Daemon_Gone, "The zeekml daemon is back.");
 		}
-	else if ( now - last_hello > daemon_timeout
+	else if ( now - q$last_hello > daemon_timeout
 	    && now - watching_since > daemon_timeout && Version_Mismatch !in faults )
-		report(Daemon_Gone, fmt("The zeekml daemon has been silent for %s, and no flow is being scored. Run: zeekml doctor",
-		    daemon_timeout));
+		report(Daemon_Gone, fmt("The zeekml daemon%s has been silent for %s, and its flows are not being scored. Run: zeekml doctor",
+		    shards > 1 ? fmt(" of shard %d/%d", q$shard + 1, shards) : "", daemon_timeout));
 	}
 
 function check_drops(now: time)
@@ -97,7 +99,7 @@ event check_health()
 event message(words: string_vec, body: string)
 	{
 	if ( words[0] == "hello" && words[1] != protocol
-	    && current_time() - last_hello > takeover_after )
+	    && current_time() - least_heard()$last_hello > takeover_after )
 		report(Version_Mismatch, fmt("The zeekml daemon speaks protocol %s and these scripts speak %s, so no flow is being scored. Install the same release of both.",
 		    words[1][:9], protocol));
 	}

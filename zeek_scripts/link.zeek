@@ -23,13 +23,22 @@ global message: event(words: string_vec, body: string);
 # Whether WebSocket clients are served by a backend other than Broker.
 global has_own_backend = F;
 
-function send(head: string, body: string &default="")
+function send(shard: count, head: string, body: string &default="")
 	{
-	Broker::publish(daemon_topic, to_daemon, head, body);
+	local topic = shard == 0 ? daemon_topic : fmt("zeekml/to-shard-%d/", shard + 1);
+	Broker::publish(topic, to_daemon, head, body);
 @if ( Version::number >= 80000 )
 	if ( has_own_backend )
-		Cluster::publish(daemon_topic, to_daemon, head, body);
+		Cluster::publish(topic, to_daemon, head, body);
 @endif
+	}
+
+function send_to_all(head: string)
+	{
+	local shard = 0;
+
+	while ( shard < shards )
+		send(++shard - 1, head);
 	}
 
 event to_zeek(head: string, body: string)

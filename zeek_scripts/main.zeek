@@ -24,6 +24,10 @@ export {
 		Summary,
 		## A long run of calls that are unlike the network's traffic, as in a tunnel.
 		Other,
+		## So many hosts stand out that the network must have changed.
+		Drift,
+		## A retraining failed, or its model was clearly worse.
+		Training_Problem,
 		## The daemon has not been heard from for :zeek:id:`ZeekML::daemon_timeout`.
 		Daemon_Gone,
 		## Some flows were never scored.
@@ -59,6 +63,10 @@ export {
 	## For mutual TLS over WebSocket: this node's private key.
 	const tls_key_file = "" &redef;
 
+	## The number of daemons, each run with ``--shard I/N``, that share the
+	## local hosts. Site::local_nets must be set for it.
+	const shards = 1 &redef;
+
 	## Rows in a full batch.
 	const batch_size = 1000 &redef;
 
@@ -68,7 +76,7 @@ export {
 	## Batches that may be on their way to the daemon at once.
 	const window = 64 &redef;
 
-	## Flows that may wait for the daemon, at about 130 bytes each. Further
+	## Flows that may wait for each daemon, at about 130 bytes each. Further
 	## ones are dropped and counted.
 	const max_queued_flows = 250000 &redef;
 

@@ -1,4 +1,4 @@
-##! Batches that wait for the daemon: a bounded queue, of which a window is on
+##! Batches that wait for a daemon: a bounded queue, of which a window is on
 ##! its way. A batch stays until it is acknowledged.
 
 @load ./link
@@ -12,118 +12,169 @@ type Batch: record {
 	was_sent: bool &default=F;
 };
 
-global queue: table[count] of Batch;
-global last_queued = 0;
-global last_sent = 0;
-global last_acknowledged = 0;
+type Queue: record {
+	shard: count;
+	batches: table[count] of Batch &default=table();
+	last_queued: count &default=0;
+	last_sent: count &default=0;
+	last_acknowledged: count &default=0;
+	queued: count &default=0;
+	dropped: count &default=0;
+	# Names the daemon's present connection.
+	link: string &default="";
+	last_hello: time &default=double_to_time(0);
+};
+
+# One for each shard, and how its daemon names it.
+global queues: vector of Queue;
+global shard_named: table[string] of count;
 
 # Names this run of Zeek, within which sequence numbers count.
 global stream = "";
-
-# Names the daemon's present connection.
-global link = "";
-global last_hello = double_to_time(0);
 
 # A daemon says hello each second. Another may take over from a silent one.
 const takeover_after = 3secs;
 
 global queue_changed: event();
 
-function send_window()
+# Returns the queue whose daemon has been silent the longest.
+function least_heard(): Queue
 	{
-	while ( link != "" && last_sent < last_queued
-	    && last_sent < last_acknowledged + window )
+	local least = queues[0];
+
+	for ( _, q in queues )
+		if ( q$last_hello < least$last_hello )
+			least = q;
+
+	return least;
+	}
+
+function send_window(q: Queue)
+	{
+	while ( q$link != "" && q$last_sent < q$last_queued
+	    && q$last_sent < q$last_acknowledged + window )
 		{
-		++last_sent;
-		local batch = queue[last_sent];
+		++q$last_sent;
+		local batch = q$batches[q$last_sent];
 		batch$was_sent = T;
-		send(fmt("batch %s %d %.3f", link, last_sent, batch$made), batch$rows);
+		send(q$shard, fmt("batch %s %d %.3f", q$link, q$last_sent, batch$made),
+		    batch$rows);
 		}
 	}
 
-function count_dropped(size: count)
+function count_dropped(q: Queue, size: count)
 	{
+	q$dropped += size;
 	flows$seen += size;
 	flows$dropped += size;
 	}
 
-function enqueue(rows: string, size: count)
+function enqueue(q: Queue, rows: string, size: count)
 	{
 	# A capture is paused instead.
-	if ( flows$queued + size > max_queued_flows && ! ( waits_for_daemon()
-	    && is_listening ) )
+	if ( q$queued + size > max_queued_flows && ! ( waits_for_daemon() && is_listening ) )
 		{
-		count_dropped(size);
+		count_dropped(q, size);
 		return;
 		}
 
+	q$queued += size;
 	flows$seen += size;
 	flows$queued += size;
+	local last = q$last_queued;
 
 	# While the window is full, small batches grow, so that the daemon catches up sooner.
-	if ( last_queued in queue && ! queue[last_queued]$was_sent && queue[last_queued]$size + size <= batch_size )
+	if ( last in q$batches && ! q$batches[last]$was_sent && q$batches[last]$size + size <= batch_size )
 		{
-		queue[last_queued]$rows += "\n" + rows;
-		queue[last_queued]$size += size;
+		q$batches[last]$rows += "\n" + rows;
+		q$batches[last]$size += size;
 		}
 	else
 		{
-		++last_queued;
-		queue[last_queued] = Batch($rows=rows, $size=size, $made=current_time());
+		++q$last_queued;
+		q$batches[q$last_queued] = Batch($rows=rows, $size=size, $made=current_time());
 		}
 
-	send_window();
+	send_window(q);
 	event queue_changed();
 	}
 
-function acknowledge(sequence: count)
+function acknowledge(q: Queue, sequence: count)
 	{
-	while ( last_acknowledged < sequence && last_acknowledged < last_queued )
+	while ( q$last_acknowledged < sequence && q$last_acknowledged < q$last_queued )
 		{
-		++last_acknowledged;
-		flows$queued -= queue[last_acknowledged]$size;
-		flows$acknowledged += queue[last_acknowledged]$size;
-		delete queue[last_acknowledged];
+		++q$last_acknowledged;
+		local size = q$batches[q$last_acknowledged]$size;
+		q$queued -= size;
+		flows$queued -= size;
+		flows$acknowledged += size;
+		delete q$batches[q$last_acknowledged];
 		}
 
-	if ( last_sent < last_acknowledged )
-		last_sent = last_acknowledged;
+	if ( q$last_sent < q$last_acknowledged )
+		q$last_sent = q$last_acknowledged;
 	}
 
-function greet(name: string)
+function greet(q: Queue, name: string)
 	{
-	if ( name != link )
+	if ( name != q$link )
 		{
-		if ( current_time() - last_hello < takeover_after )
+		if ( current_time() - q$last_hello < takeover_after )
 			return;
 
-		link = name;
-		last_sent = last_acknowledged;
+		q$link = name;
+		q$last_sent = q$last_acknowledged;
 		}
 
-	last_hello = current_time();
-	send(fmt("welcome %s %s %s %d %d", protocol, link, stream, flows$queued,
-	    flows$dropped));
+	q$last_hello = current_time();
+	send(q$shard, fmt("welcome %s %s %s %d %d", protocol, name, stream, q$queued,
+	    q$dropped));
 	}
 
 event message(words: string_vec, body: string) &priority=5
 	{
-	if ( |words| < 3 )
+	if ( |words| < 3 || ( words[0] != "hello" && words[0] != "ack" ) )
 		return;
 
-	if ( words[0] == "hello" && words[1] == protocol )
-		greet(words[2]);
-	else if ( words[0] == "hello" )
-		send(fmt("welcome %s", protocol));
-	else if ( words[0] == "ack" && words[1] == stream && /[0-9]+/ == words[2] )
-		acknowledge(to_count(words[2]));
+	if ( words[0] == "hello" && words[1] != protocol )
+		{
+		send_to_all(fmt("welcome %s", protocol));
+		event queue_changed();
+		return;
+		}
 
-	send_window();
+	local name = |words| > 3 ? words[3] : "1/1";
+
+	if ( name !in shard_named )
+		{
+		if ( /[1-9][0-9]?\/[0-9]+/ == name )
+			send(to_count(split_string1(name, /\//)[0]) - 1, fmt("shards %s %d", words[2], shards));
+
+		return;
+		}
+
+	local q = queues[shard_named[name]];
+
+	if ( words[0] == "hello" )
+		greet(q, words[2]);
+	else if ( words[1] == stream && /[0-9]+/ == words[2] )
+		acknowledge(q, to_count(words[2]));
+
+	send_window(q);
 	event queue_changed();
 	}
 
-event zeek_init()
+event zeek_init() &priority=1000
 	{
+	if ( shards == 0 || shards > 64 )
+		Reporter::fatal("ZeekML::shards must be from 1 to 64");
+
 	stream = fmt("%s-%d-%.6f", waits_for_daemon() ? "capture" : "live", getpid(),
 	    current_time());
+
+	while ( |queues| < shards )
+		{
+		shard_named[fmt("%d/%d", |queues| + 1, shards)] = |queues|;
+		queues += Queue($shard=|queues|);
+		}
 	}

@@ -30,6 +30,13 @@ function is_mid_stream(rec: Conn::Info): bool
 	    && rec$duration > resumed_within;
 	}
 
+# All that a daemon remembers is about a local host, so each host's flows go to one shard.
+function shard_of(id: conn_id): count
+	{
+	local inbound = Site::is_local_addr(id$resp_h) && ! Site::is_local_addr(id$orig_h);
+	return fnv1a32(inbound ? id$resp_h : id$orig_h) * shards / 4294967296;
+	}
+
 # The columns are those of zeekml/daemon/protocol.py. cat_sep takes half the time of fmt.
 function take(rec: Conn::Info)
 	{
@@ -39,7 +46,9 @@ function take(rec: Conn::Info)
 		return;
 
 	local id = rec$id;
-	pending += cat_sep("\t", "-", rec$ts, rec$uid, id$orig_h, id$orig_p, id$resp_h,
+	local shard = shards == 1 ? 0 : shard_of(id);
+	local rows = pending[shard];
+	rows += cat_sep("\t", "-", rec$ts, rec$uid, id$orig_h, id$orig_p, id$resp_h,
 	    id$resp_p, rec$proto, rec?$service ? rec$service : "-",
 	    rec?$duration ? |rec$duration| : 0.0, rec?$orig_bytes ? rec$orig_bytes : 0,
 	    rec?$resp_bytes ? rec$resp_bytes : 0, rec?$conn_state ? rec$conn_state : "OTH",
@@ -49,10 +58,10 @@ function take(rec: Conn::Info)
 	    rec?$resp_pkts ? rec$resp_pkts : 0, rec?$resp_ip_bytes ? rec$resp_ip_bytes : 0,
 	    rec$zeekml_interim);
 
-	if ( |pending| >= batch_size )
-		flush();
-	else if ( |pending| == 1 && ! waits_for_daemon() )
-		schedule flush_interval { flush_due() };
+	if ( |rows| >= batch_size )
+		flush(shard);
+	else if ( |rows| == 1 && ! waits_for_daemon() )
+		schedule flush_interval { flush_due(shard) };
 	}
 
 # A hook's last handler runs only if no other has vetoed the row.
@@ -111,7 +120,7 @@ event zeek_init()
 # At exit Zeek cuts every open connection short, and those rows are not sent.
 event net_done(t: time) &priority=1000
 	{
-	flush();
+	flush_all();
 	followed = table();
 	}
 

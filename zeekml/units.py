@@ -1,5 +1,6 @@
 """Durations, sizes and times as people read them."""
 
+import re
 from datetime import UTC, datetime
 
 MINUTE, HOUR, DAY = 60.0, 3600.0, 86400.0
@@ -36,6 +37,12 @@ def parse_time(text: str) -> float:
         return seconds
     moment = datetime.fromisoformat(text.removesuffix(" UTC"))
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
+
+
+def parse_span(text: str) -> float | None:
+    """Return the seconds in a span such as 12h, 30d or 8w, or None if it is not one."""
+    match = re.fullmatch(r"([1-9]\d{0,3})([hdw])", text)
+    return int(match[1]) * {"h": HOUR, "d": DAY, "w": 7 * DAY}[match[2]] if match else None
 
 
 def counted(count: float, noun: str) -> str:

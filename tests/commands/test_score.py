@@ -1,5 +1,6 @@
 import csv
 import gzip
+import json
 import math
 import subprocess
 import sys
@@ -137,3 +138,13 @@ def test_another_networks_model_is_questioned(score, attacked, tmp_path):
     other = write(tmp_path / "conn.log", attacked.read_text().replace("\t10.0.", "\t10.77."))
     assert "hosts that training never saw" in score(other).stderr
     assert score(attacked).stderr == ""
+
+
+def test_json_notices_hold_what_the_tsv_ones_do(attacked, model_folder, tmp_path):
+    for name in ("notice.log", "notice.json"):
+        zeekml("score", attacked, "--model", model_folder, "--notices", tmp_path / name, "--jobs", 1 + len(name) % 2)
+    records = list(map(json.loads, (tmp_path / "notice.json").read_text().splitlines()))
+    assert len(records) == 5
+    for record, cells in zip(records, read_notices(tmp_path / "notice.log"), strict=True):
+        assert list(record) == [name for name, cell in cells.items() if cell != "-"]
+        assert (record["ts"], record["p"], record["msg"]) == (float(cells["ts"]), int(cells["p"]), cells["msg"])

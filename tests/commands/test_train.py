@@ -55,6 +55,7 @@ def test_too_little_traffic_says_how_much_is_needed(tmp_path):
 
 
 @pytest.mark.parametrize("seed", range(4))
+@pytest.mark.usefixtures("quick_training")
 def test_one_unvarying_channel_can_be_learned_whichever_pairs_are_held_out(tmp_path, seed):
     log = write(tmp_path / "conn.log", tsv(rows(1200)))
     zeekml("train", log, "--seed", seed)
@@ -72,6 +73,7 @@ def test_someone_elses_folder_is_left_alone(monday, tmp_path):
     assert [path.name for path in tmp_path.iterdir()] == ["thesis.txt"]
 
 
+@pytest.mark.usefixtures("quick_training")
 def test_attacks_in_training_are_shown_and_do_not_hide_later_ones(office, attacked, tmp_path):
     dirt = [
         attack.flows.with_columns(
@@ -88,6 +90,7 @@ def test_attacks_in_training_are_shown_and_do_not_hide_later_ones(office, attack
     assert len(read_notices(tmp_path / "notice.log")) == 5
 
 
+@pytest.mark.usefixtures("quick_training")
 def test_an_attack_in_training_is_caught_when_it_comes_again(office, attacks, attacked, tmp_path):
     dirt = [attack.flows.with_columns(attack.flows["ts"] - 86400) for attack in attacks.values()]
     write_conn_log(tmp_path / "dirty.log", office.hours(range(24)), [dirt[0], dirt[3]])
@@ -95,6 +98,7 @@ def test_an_attack_in_training_is_caught_when_it_comes_again(office, attacks, at
     assert "5 notices" in zeekml("score", attacked).stdout
 
 
+@pytest.mark.usefixtures("quick_training")
 def test_exclude_takes_hosts_and_periods(monday, tmp_path):
     flows = read(monday)
     ends = flows["ts"] + flows["duration"]
@@ -107,6 +111,7 @@ def test_exclude_takes_hosts_and_periods(monday, tmp_path):
     assert "is not a host" in zeekml("train", monday, "--exclude", "monday", status=2).stderr
 
 
+@pytest.mark.usefixtures("quick_training")
 def test_model_remembers_the_networks_that_were_worked_out(monday, attacked, tmp_path):
     def unconfigured(log):
         return write(tmp_path / log.name, log.read_text().replace("\t10.0.", "\t131.7.").replace("\tT", "\tF"))
@@ -141,3 +146,19 @@ def test_sigterm_removes_the_copy_of_a_pipe(tmp_path):
         assert list(tmp_path.iterdir())
         process.terminate()
     assert (process.returncode, list(tmp_path.iterdir())) == (143, [])
+
+
+@pytest.mark.usefixtures("quick_training")
+def test_an_attack_that_runs_for_hours_in_training_does_not_vouch_for_itself(office, attacks, attacked, tmp_path):
+    beacon = attacks["beacon"].flows.head(120)
+    write_conn_log(tmp_path / "dirty.log", office.hours(range(24)), [beacon.with_columns(beacon["ts"] - 22 * 3600)])
+    assert "Left out 1 suspicious episode" in zeekml("train", tmp_path / "dirty.log").stdout
+    assert "203.0.113.9" in zeekml("score", attacked).stdout
+
+
+@pytest.mark.usefixtures("quick_training")
+def test_detectors_chooses_the_ensemble(monday, attacked, tmp_path):
+    zeekml("train", monday, "--detectors", "lstm-ae,denoising_lstm_ae")
+    notice = json.loads(zeekml("score", attacked, "--json", "--scores", tmp_path / "scores.csv").stdout)[0]
+    assert (notice["type"], list(notice["evidence"]["detectors"])) == ("Scan", ["LSTM-AE", "Denoising LSTM-AE"])
+    assert "'svm' is not a detector" in zeekml("train", monday, "--detectors", "svm", status=2).stderr

@@ -45,7 +45,7 @@ def test_a_bad_file_is_named_and_the_rest_are_read(archive):
 
 def test_missing_input_is_named(tmp_path):
     assert "nothing.log: no such file" in refusal("inspect", tmp_path / "nothing.log")
-    assert "no file in this folder is named conn.*" in refusal("inspect", write(tmp_path / "dns.log", "").parent)
+    assert "no conn log in this folder" in refusal("inspect", write(tmp_path / "dns.log", "").parent)
 
 
 def test_a_conn_log_with_a_prefix_is_found(tmp_path):

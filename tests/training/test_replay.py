@@ -1,12 +1,15 @@
 import re
 
 import numpy as np
+import pytest
 
 from tests.support import zeekml
 from zeekml.simulator.conn_log import write_conn_log
 from zeekml.simulator.office import MONDAY
 from zeekml.simulator.traffic import connections
 from zeekml.units import HOUR
+
+pytestmark = pytest.mark.usefixtures("quick_training")
 
 
 def test_a_network_full_of_short_lived_pollers_gets_a_higher_bar(office, model_folder, tmp_path):

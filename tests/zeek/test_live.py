@@ -232,3 +232,29 @@ def test_mutual_tls_admits_the_daemon_and_no_stranger(transport, names, certific
     assert until(sensor.notes) == ["Scan"]
     for credentials in ([], certificates("stranger")):
         assert "FAILED  Port" in zeekml("doctor", *sensor.options, *credentials, status=1).stdout
+
+
+@each_transport
+def test_two_shards_split_the_hosts_and_a_silent_one_is_named(transport, sensor, tmp_path):
+    sensor.zeek(script=FEED + "redef ZeekML::shards = 2; redef ZeekML::daemon_timeout = 20secs;")
+    whole = sensor.daemon("--transport", transport)
+    until(lambda: "run one daemon for each, with --shard I/2" in sensor.get("/health")[1])
+    stop(whole)
+    records = [tmp_path / f"rows-{number}.log" for number in (1, 2)]
+    daemons = [
+        sensor.daemon(
+            "--transport", transport, f"--shard={n}/2", f"--record={path}", "--metrics-port=0", name=f"shard{n}"
+        )
+        for n, path in enumerate(records, 1)
+    ]
+    tell(sensor, "scan")
+    until(lambda: "Scan" in sensor.notes())
+    final = drain(sensor)
+    first, second = (read(path) for path in records)
+    assert len({*first["uid"].tolist(), *second["uid"].tolist()}) == len(first) + len(second) == final["written"]
+    assert 0.4 < len(first) / final["written"] < 0.6
+    assert sorted((flows["resp_p"][flows["conn_state"] == 1] == 445).sum() for flows in (first, second)) == [0, 200]
+    scan = next(notice for notice in sensor.notices() if notice["note"] == "ZeekML::Scan")
+    assert "10.0.1.12" in zeekml("explain", scan["uid"], "--state", tmp_path / "state").stdout
+    stop(daemons[1])
+    until(lambda: "daemon of shard 2/2 has been silent" in sensor.notices()[-1]["msg"])

@@ -30,7 +30,7 @@ def test_the_command_and_zkg_name_the_scripts():
 def test_both_sides_agree_on_names_columns_and_notice_types():
     text = "".join(path.read_text() for path in SCRIPTS.glob("*.zeek"))
     assert all(f'= "{value}";' in text for value in (VERSION, DAEMON_TOPIC, ZEEK_TOPIC))
-    arguments = re.search(r"pending \+= cat_sep\((.*?);", text, re.DOTALL)[1].split(",")[2:]
+    arguments = re.search(r"rows \+= cat_sep\((.*?);", text, re.DOTALL)[1].split(",")[2:]
     columns = [name.removeprefix("id.") for name in HEADER.splitlines()[-1].split("\t")[1:]]
     assert [re.search(r"\$(\w+)", argument)[1] for argument in arguments] == columns
     assert all(f"\t\t{kind.note},\n" in text for kind in BEHAVIOURS)

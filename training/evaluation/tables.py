@@ -16,7 +16,7 @@ from zeekml.logs.flows import Flows, join
 from zeekml.logs.formats import decompressed
 from zeekml.logs.lines import read_blocks
 from zeekml.logs.rows import UNSET_TEXT, judge_rows
-from zeekml.logs.sources import Source, find_sources
+from zeekml.logs.sources import Source, Wanted, find_sources
 
 # Its four full files have no header row.
 _UNSW_NB15 = (
@@ -53,7 +53,7 @@ def column_key(name: str) -> str:
 
 
 def find_tables(argument: str) -> list[Source]:
-    return find_sources([argument], _TABLE_NAME, "*.csv, *.tsv or *.labeled")
+    return find_sources([argument], Wanted(_TABLE_NAME, "table", "*.csv, *.tsv or *.labeled"))
 
 
 def read_table(sources: list[Source], label: str, damage: Damage) -> Table:

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from zeekml.alerts.evidence import NOTABLE, Evidence
 from zeekml.errors import ZeekmlError
 from zeekml.logs.addresses import Network, within
-from zeekml.logs.flows import Proto
+from zeekml.logs.flows import Flows, Proto
 from zeekml.models.behaviours import BEHAVIOURS, SCAN
 from zeekml.units import parse_time
 
@@ -40,9 +40,12 @@ class Rule:
     type: tuple[str, ...] = ()
     until: float = math.inf
 
-    def matches(self, evidence: Evidence) -> NDArray[np.bool_]:
-        """Return a value for each row and behaviour."""
-        flows, rows = evidence.rows.flows, evidence.clocks < self.until
+    def mutes(self, note: str) -> bool:
+        """Types that share an episode go together, or a muted beacon would come back as a flood."""
+        return any(kind.note == note for kind in BEHAVIOURS if kind.episode in self._episodes)
+
+    def covers(self, flows: Flows, times: NDArray[np.float64]) -> NDArray[np.bool_]:
+        rows = times < self.until
         for networks, end in ((self.src, "orig_h"), (self.dst, "resp_h")):
             if networks:
                 rows &= within(flows[end], networks)
@@ -53,10 +56,17 @@ class Rule:
                     for low, high, proto in self.port
                 ]
             )
-        # Types that share an episode go together, or a muted beacon would come back as a flood.
-        episodes = {kind.episode for kind in BEHAVIOURS if not self.type or kind.note in self.type}
-        matched: NDArray[np.bool_] = np.outer(rows, [kind.episode in episodes for kind in BEHAVIOURS])
-        # Likewise, a muted scan's retries must not come back as a notice for each target.
+        return rows
+
+    @property
+    def _episodes(self) -> set[str]:
+        return {kind.episode for kind in BEHAVIOURS if not self.type or kind.note in self.type}
+
+    def matches(self, evidence: Evidence) -> NDArray[np.bool_]:
+        """Return a value for each row and behaviour."""
+        rows = self.covers(evidence.rows.flows, evidence.clocks)
+        matched: NDArray[np.bool_] = np.outer(rows, [kind.episode in self._episodes for kind in BEHAVIOURS])
+        # A muted scan's retries must not come back as a notice for each target.
         matched[matched[:, SCAN] & (evidence.strengths[:, SCAN] >= NOTABLE)] = True
         return matched
 

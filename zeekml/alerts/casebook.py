@@ -74,6 +74,16 @@ class Casebook:
     def summarised_in(self, incident: str) -> list[Notice]:
         return self._select("summary = ?", incident)
 
+    def alerts_of(self, model_folder: Path) -> list[Notice]:
+        """Return the incidents that this folder's models reported, one by one or in a crowd."""
+        return [
+            notice
+            for notice in self._select("outcome != 'muted'")
+            if notice.has_flow
+            and "drift" not in notice.evidence
+            and Path(notice.evidence["model"]).resolve().is_relative_to(model_folder.resolve())
+        ]
+
     def muted_by(self, rule: str) -> list[Notice]:
         return self._select("rule = ?", rule)
 

@@ -19,6 +19,10 @@ class _Crowd:
     reported: int = 0
     summaries: int = 0
     examples: list[str] = field(default_factory=list)
+    continuing: bool = False  # it overflowed the day before, so its reminders are no news
+
+    def is_full(self, notice: Notice, most: float) -> bool:
+        return self.raised >= most or (self.continuing and notice.number > 1)
 
 
 class Crowds:
@@ -34,7 +38,9 @@ class Crowds:
             raised += self._expire(notice.ts)
             allowances = _allowances(notice, notices_per_day) if notice.has_flow else {}
             full = [
-                name for name, most in allowances.items() if name in self._crowds and self._crowds[name].raised >= most
+                name
+                for name, most in allowances.items()
+                if name in self._crowds and self._crowds[name].is_full(notice, most)
             ]
             if not full:
                 for name in allowances:
@@ -45,7 +51,7 @@ class Crowds:
             crowd.held += 1
             crowd.examples = [*crowd.examples, f"{notice.src} to {notice.dst}"][-_EXAMPLES:]
             held.append(replace(notice, evidence=notice.evidence | {"summary": shared_incident(name, crowd.began)}))
-            if crowd.held >= _GROWTH * crowd.reported:
+            if crowd.held >= _GROWTH * crowd.reported and not (crowd.continuing and notice.number > 1):
                 raised.append(_summarise(name, crowd, notice.ts))
         return raised + self._expire(clock), held
 
@@ -67,6 +73,8 @@ class Crowds:
             del self._crowds[name]
             if crowd.held > crowd.reported:
                 summaries.append(_summarise(name, crowd, crowd.began + DAY))
+            if crowd.held:
+                self._crowds[name] = _Crowd(crowd.began + DAY, continuing=True)
         return summaries
 
 

@@ -41,7 +41,7 @@ class Drift:
                 passed.append(self._announce(notice.ts))
             if drifting and notice.evidence["score"] < STRONG and len(self.held) < _MAX_HELD:
                 self.held[notice.incident] = None
-                held.append(replace(notice, evidence=notice.evidence | {"summary": self._incident}))
+                held.append(replace(notice, evidence=notice.evidence | {"summary": self._incident, "drift": True}))
             else:
                 self.held.pop(notice.incident, None)
                 passed.append(notice)

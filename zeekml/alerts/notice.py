@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from zeekml.logs.flows import Proto, port_name
+from zeekml.logs.zeek_tsv import escape
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,9 @@ class Notice:
     @property
     def outcome(self) -> str:
         return "muted" if "rule" in self.evidence else "summarised" if "summary" in self.evidence else "raised"
+
+    def as_json(self) -> dict[str, Any]:
+        return vars(self) | {"uid": escape(self.uid) if self.uid else "", "type": self.kind, "outcome": self.outcome}
 
 
 def shared_incident(name: str, began: float) -> str:

@@ -1,12 +1,14 @@
-"""Notices as Zeek's own notice.log."""
+"""Notices as Zeek's own notice.log, in TSV or as JSON lines."""
 
+import json
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from typing import IO
+from pathlib import Path
+from typing import Any
 
 from zeekml.alerts.episodes import QUIET
 from zeekml.alerts.notice import Notice
-from zeekml.logs.zeek_tsv import EMPTY_FIELD, UNSET_FIELD, escape, footer, header
+from zeekml.logs.zeek_tsv import UNSET_FIELD, escape, footer, header
 
 _TYPES = {
     "ts": "time",
@@ -38,35 +40,39 @@ _TYPES = {
 }
 
 
-class NoticeLog:
-    def __init__(self, file: IO[bytes]) -> None:
-        self._file = file
-        file.write(notice_header().encode())
+class NoticeFormat:
+    """The form follows the file's name."""
 
-    def write(self, notices: Iterable[Notice]) -> None:
-        self._file.write("".join(map(notice_row, notices)).encode())
+    def __init__(self, name: Path) -> None:
+        self._as_json = bool({".json", ".jsonl", ".ndjson"} & {suffix.lower() for suffix in name.suffixes[-2:]})
 
-    def close(self) -> None:
-        self._file.write(footer(datetime.now(UTC)).encode())
+    def header(self) -> str:
+        return "" if self._as_json else header("notice", _TYPES, datetime.now(UTC))
+
+    def rows(self, notices: Iterable[Notice]) -> str:
+        return "".join(f"{(json.dumps if self._as_json else _tsv)(_record(notice))}\n" for notice in notices)
+
+    def footer(self) -> str:
+        return "" if self._as_json else footer(datetime.now(UTC))
 
 
-def notice_header() -> str:
-    return header("notice", _TYPES, datetime.now(UTC))
-
-
-def notice_row(notice: Notice) -> str:
-    fields: dict[str, object] = {
-        "ts": f"{notice.ts:.6f}",
-        "uid": escape(notice.uid) if notice.uid else UNSET_FIELD,
-        "note": notice.note,
-        "msg": escape(notice.msg.encode(errors="surrogateescape")),
-        "sub": escape(notice.sub.encode()) if notice.sub else UNSET_FIELD,
-        "actions": "Notice::ACTION_LOG",
-        "email_dest": EMPTY_FIELD,
-        "suppress_for": f"{QUIET:.6f}",
-    }
-    if notice.src:
+def _record(notice: Notice) -> dict[str, Any]:
+    """As in Zeek's JSON, it lacks the fields that are unset."""
+    fields: dict[str, Any] = {"ts": round(notice.ts, 6), "note": notice.note, "msg": notice.msg}
+    fields |= {name: text for name, text in (("uid", notice.uid.decode(errors="replace")), ("sub", notice.sub)) if text}
+    fields |= {"actions": ["Notice::ACTION_LOG"], "email_dest": [], "suppress_for": QUIET}
+    if notice.has_flow:
         fields |= {"id.orig_h": notice.src, "id.orig_p": notice.src_port, "id.resp_h": notice.dst}
         fields |= {"id.resp_p": notice.dst_port, "proto": notice.proto}
         fields |= {"src": notice.src, "dst": notice.dst, "p": notice.dst_port}
-    return "\t".join(str(fields.get(name, UNSET_FIELD)) for name in _TYPES) + "\n"
+    return {name: fields[name] for name in _TYPES if name in fields}
+
+
+def _tsv(record: dict[str, Any]) -> str:
+    def cell(value: Any) -> str:
+        text = (
+            f"{value:.6f}" if isinstance(value, float) else ",".join(value) if isinstance(value, list) else str(value)
+        )
+        return escape(text.encode(errors="surrogateescape"))
+
+    return "\t".join(cell(record[name]) if name in record else UNSET_FIELD for name in _TYPES)

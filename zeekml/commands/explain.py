@@ -29,18 +29,18 @@ def explain(name: str, state: Path, as_json: bool) -> None:
     notices = casebook.find(name)
     members = casebook.summarised_in(notices[-1].incident)
     if as_json:
-        click.echo(json.dumps([vars(notice) | {"uid": escape(notice.uid)} for notice in notices + members]))
+        click.echo(json.dumps([notice.as_json() for notice in notices + members]))
         return
     latest = notices[-1]
     lines = [f"{format_time(latest.ts)}  {latest.kind}  incident {latest.incident}", f"  {latest.msg}", ""]
-    if "behaviour" in latest.evidence:
+    if latest.has_flow:
         lines += _describe_evidence(latest, notices)
     lines += [f"{format_time(member.ts)}  {member.incident}  {member.msg}" for member in members]
     click.echo("\n".join(lines))
 
 
 def _describe_evidence(notice: "Notice", history: list["Notice"]) -> list[str]:
-    from zeekml.alerts.scope import flow_fields
+    from zeekml.alerts.scope import scope_of
 
     evidence = notice.evidence
     detectors = ", ".join(f"{name} {score:.2f}" for name, score in evidence["detectors"].items())
@@ -49,7 +49,7 @@ def _describe_evidence(notice: "Notice", history: list["Notice"]) -> list[str]:
         outcome = f"muted by the rule: {evidence['rule']}"
     elif "summary" in evidence:
         outcome = f"counted in the summary {evidence['summary']}"
-    fields = flow_fields(notice)
+    fields = scope_of(notice).fields
     in_json = " and ".join(f'."{name}" == {json.dumps(value)}' for name, value in fields.items())
     in_tsv = " && ".join(f'$c["{name}"] == "{value}"' for name, value in fields.items())
     return [

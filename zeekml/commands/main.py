@@ -11,9 +11,12 @@ import click
 from zeekml.commands.doctor import doctor
 from zeekml.commands.explain import explain
 from zeekml.commands.inspect import inspect
+from zeekml.commands.model import model
 from zeekml.commands.mute import mute
+from zeekml.commands.report import report
 from zeekml.commands.run import run, scripts
 from zeekml.commands.score import score
+from zeekml.commands.settings import offer_settings
 from zeekml.errors import ZeekmlError
 from zeekml_training.commands import demo, train
 from zeekml_training.evaluation.command import evaluate
@@ -39,9 +42,12 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, score, inspect, explain, mute, run, scripts, doctor, evaluate, demo],
+    commands=[train, score, report, inspect, explain, mute, model, run, scripts, doctor, evaluate, demo],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="zeekml", prog_name="zeekml")
 def main() -> None:
     """Learn a network's normal traffic from Zeek conn logs, and raise notices for what is not normal."""
+
+
+offer_settings(main)

@@ -1,6 +1,5 @@
 """`zeekml mute`."""
 
-import re
 import time
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,17 +8,13 @@ import click
 
 from zeekml.commands import options
 from zeekml.errors import ZeekmlError
-from zeekml.units import DAY, HOUR, counted, format_time
-
-_UNITS = {"h": HOUR, "d": DAY, "w": 7 * DAY}
+from zeekml.units import counted, format_time, parse_span
 
 
 def _parse_span(context: click.Context, parameter: click.Parameter, text: str) -> float | None:
-    if text == "ever":
-        return None
-    if not (match := re.fullmatch(r"([1-9]\d{0,3})([hdw])", text)):
+    if (span := parse_span(text)) is None and text != "ever":
         raise click.BadParameter(f"{text!r} is not a span such as 12h, 30d or 8w, nor 'ever'")
-    return int(match[1]) * _UNITS[match[2]]
+    return span
 
 
 @click.command()
@@ -42,7 +37,7 @@ def mute(
     from zeekml.alerts.casebook import Casebook
     from zeekml.alerts.scope import narrowest_rule
 
-    path, casebook = allowlist or state / "allowlist", Casebook(state)
+    path, casebook = options.allowlist_path(allowlist, state), Casebook(state)
     rules = read_allowlist(path)
     if not name:
         click.echo(f"{path} has {counted(len(rules), 'rule')}.")
@@ -53,7 +48,7 @@ def mute(
             click.echo(f"      muted {counted(len(hits), 'notice')}{latest}; {_describe_expiry(rule.until)}")
         return
     notice = casebook.find(name)[-1]
-    if "behaviour" not in notice.evidence:
+    if not notice.has_flow:
         raise ZeekmlError(f"{name} is a summary; mute one of the notices that `zeekml explain {name}` lists")
     line = narrowest_rule(notice)
     if span:

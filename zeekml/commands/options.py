@@ -2,14 +2,16 @@
 
 import math
 import os
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from zeekml.models.kinds import DEFAULT_DETECTORS, DETECTORS
-from zeekml.units import parse_time
+from zeekml.errors import ZeekmlError
+from zeekml.models.kinds import DEFAULT_DETECTORS, DETECTORS, choose_detectors
+from zeekml.units import parse_span, parse_time
 
 if TYPE_CHECKING:
     from zeekml.daemon.endpoint import Endpoint
@@ -26,9 +28,13 @@ class _Moment(click.ParamType[float]):
         if isinstance(value, float):
             return value
         try:
-            return parse_time(value)
+            return time.time() - span if (span := parse_span(value)) else parse_time(value)
         except ValueError:
-            self.fail(f"{value!r} is not a time such as 2025-08-04, 2025-08-04T21:30+02:00 or 1754343000", param, ctx)
+            self.fail(
+                f"{value!r} is not a time such as 2025-08-04, 2025-08-04T21:30+02:00, 1754343000 or 14d (ago)",
+                param,
+                ctx,
+            )
 
 
 class _Rate(click.FloatRange):
@@ -39,19 +45,19 @@ class _Rate(click.FloatRange):
 
 
 def _parse_detectors(context: click.Context, parameter: click.Parameter, text: str) -> tuple[str, ...]:
-    names = {name.strip().lower().replace("-", "_") for name in text.split(",")}
-    if unknown := sorted(names - {*DETECTORS, "all"}):
-        raise click.BadParameter(f"{unknown[0]!r} is not one of {', '.join(DETECTORS)} or all")
-    return tuple(name for name in DETECTORS if {name, "all"} & names)
+    try:
+        return choose_detectors([text])
+    except ZeekmlError as error:
+        raise click.BadParameter(str(error)) from None
 
 
 def logs(command: Command) -> Command:
-    since = "Only flows that start at or after this date or time (UTC unless it has a zone)."
+    since = "Only flows that start at or after this date or time (UTC unless it has a zone), or so long ago, as 14d."
     command = click.option("--until", type=_Moment(), default=math.inf, help="Only flows that start before this.")(
         command
     )
     command = click.option("--since", type=_Moment(), default=-math.inf, help=since)(command)
-    return click.argument("logs", nargs=-1, required=True, metavar="LOG...")(command)
+    return click.argument("logs", nargs=-1, required=True, type=click.Path(readable=False), metavar="LOG...")(command)
 
 
 def _default_model_folder() -> Path:
@@ -64,8 +70,7 @@ model = click.option(
     type=click.Path(path_type=Path),
     metavar="DIR",
     default=_default_model_folder,
-    envvar="ZEEKML_MODEL",
-    help="The model folder.  [default: $ZEEKML_MODEL, else ~/.local/share/zeekml/model]",
+    help="The model folder.  [default: ~/.local/share/zeekml/model]",
 )
 device = click.option(
     "--device", type=click.Choice(["auto", "cpu", "cuda"]), default="auto", show_default=True, help="Where models run."
@@ -105,14 +110,12 @@ state = click.option(
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
     default=_default_state_folder,
-    envvar="ZEEKML_STATE",
-    help="The state folder.  [default: $ZEEKML_STATE, else ~/.local/state/zeekml]",
+    help="The state folder.  [default: ~/.local/state/zeekml]",
 )
 allowlist = click.option(
     "--allowlist",
     type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    envvar="ZEEKML_ALLOWLIST",
-    help="Rules for what is harmless.  [default: $ZEEKML_ALLOWLIST, else allowlist in the state folder]",
+    help="Rules for what is harmless.  [default: allowlist in the state folder]",
 )
 notices_per_day = click.option(
     "--notices-per-day",
@@ -128,6 +131,19 @@ metrics_port = click.option(
     show_default=True,
     help="Where the daemon serves /metrics and /health, on loopback; 0 for nowhere.",
 )
+
+
+def allowlist_path(given: Path | None, state: Path) -> Path:
+    return given or state / "allowlist"
+
+
+def scoring(command: Command) -> Command:
+    """Pass these options' values to make_pipeline."""
+    shards = "Score the local hosts in this many shards at once."
+    jobs = click.option("--jobs", type=click.IntRange(1, 64), default=1, show_default=True, help=shards)
+    for option in reversed([model, notices_per_day, allowlist, state, local_nets, jobs, device]):
+        command = option(command)
+    return command
 
 
 def endpoint(command: Command) -> Command:

@@ -2,6 +2,7 @@
 
 import logging
 import os
+import re
 import signal
 import threading
 from importlib.resources import files
@@ -13,6 +14,12 @@ import click
 from zeekml.commands import options
 
 
+def _parse_shard(context: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
+    if not (match := re.fullmatch(r"(\d\d?)/(\d\d?)", text)) or not 1 <= int(match[1]) <= int(match[2]) <= 64:
+        raise click.BadParameter(f"{text!r} is not I/N, such as 2/4, with I from 1 to N and N up to 64")
+    return int(match[1]), int(match[2])
+
+
 @click.command()
 @options.model
 @options.state
@@ -21,9 +28,17 @@ from zeekml.commands import options
 @click.option(
     "--notices",
     type=options.FILE,
-    help="Add notices to this file.  [default with --follow or --shadow: notice.log in the state folder]",
+    help="Add notices to this file: TSV, or JSON lines if it is *.json.  "
+    "[default with --follow or --shadow: notice.log in the state folder]",
 )
 @click.option("--record", type=options.FILE, help="Add the rows that Zeek sends to this file, for `zeekml score`.")
+@click.option(
+    "--shard",
+    metavar="I/N",
+    default="1/1",
+    callback=_parse_shard,
+    help="Be daemon I of N, where Zeek has ZeekML::shards = N. Its metrics port is I - 1 higher.",
+)
 @options.notices_per_day
 @options.allowlist
 @options.endpoint
@@ -36,6 +51,7 @@ def run(
     shadow: bool,
     notices: Path | None,
     record: Path | None,
+    shard: tuple[int, int],
     notices_per_day: float | None,
     allowlist: Path | None,
     metrics_port: int,
@@ -48,6 +64,8 @@ def run(
     """
     if follow and record:
         raise click.UsageError("--record saves what Zeek sends; with --follow, the log is that record")
+    if follow and shard != (1, 1):
+        raise click.UsageError("--shard takes its share from Zeek, and cannot be used with --follow")
     stop = threading.Event()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, lambda *_: stop.set())
@@ -58,21 +76,24 @@ def run(
     logging.getLogger("zeekml").setLevel(logging.INFO)
     logging.getLogger("websockets").setLevel(logging.CRITICAL)  # it logs a traceback for each lost connection
 
+    from dataclasses import replace
+
+    from zeekml.daemon.protocol import Shard
     from zeekml.daemon.service import Settings, run_daemon
     from zeekml.models.device import prepare_device
 
-    origin = follow or options.make_endpoint(**endpoint)
+    origin = follow or replace(options.make_endpoint(**endpoint), shard=Shard(*shard))
     settings = Settings(
         model=folder,
         state=state,
-        allowlist=allowlist or state / "allowlist",
+        allowlist=options.allowlist_path(allowlist, state),
         notices_per_day=notices_per_day,
         device=prepare_device(device),
         origin=origin,
         shadow=shadow,
         notices=notices,
         record=record,
-        metrics_port=metrics_port,
+        metrics_port=metrics_port and min(metrics_port + shard[0] - 1, 65535),
     )
     run_daemon(settings, stop)
 

@@ -1,21 +1,31 @@
 """Running a log through the pipeline, to the terminal and to files."""
 
+import json
 from collections import Counter
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
+import click
+
+from zeekml.alerts.allowlist import read_allowlist
 from zeekml.alerts.casebook import Casebook
 from zeekml.alerts.notice import Notice
-from zeekml.alerts.notice_log import NoticeLog
+from zeekml.alerts.notice_log import NoticeFormat
+from zeekml.commands.options import allowlist_path
 from zeekml.commands.output_file import check_outputs, is_stdout, output_file
 from zeekml.commands.terminal import describe_notice, progress_bars, warn
 from zeekml.errors import ZeekmlError
 from zeekml.logs.flows import Flows
+from zeekml.logs.locality import parse_local_nets
 from zeekml.logs.reader import ConnLog
-from zeekml.logs.scores_csv import ScoresCsv
+from zeekml.logs.score_files import score_table, scores_file
 from zeekml.logs.survey import STRAY_SHARE_TO_ASK
+from zeekml.models.device import prepare_device
 from zeekml.models.model import Model
 from zeekml.pipeline import Pipeline, Result
+from zeekml.store import load_model
 from zeekml.units import counted
 
 _SAMPLE = 2000  # flows of each batch
@@ -48,17 +58,39 @@ class _Fit:
         return []
 
 
+def make_pipeline(
+    folder: Path,
+    notices_per_day: float | None,
+    allowlist: Path | None,
+    state: Path,
+    local_nets: tuple[str, ...],
+    jobs: int,
+    device: str,
+    with_scores: bool,
+) -> Pipeline:
+    locality, rules = parse_local_nets(local_nets), read_allowlist(allowlist_path(allowlist, state))
+    model = load_model(folder, prepare_device(device), notices_per_day)
+    model = replace(model, locality=locality) if locality.exclusive else model
+    return Pipeline(model, rules, with_scores=with_scores, shards=jobs)
+
+
 def score_log(
-    log: ConnLog, pipeline: Pipeline, casebook: Casebook, notices_path: Path | None, scores_path: Path | None
+    log: ConnLog,
+    pipeline: Pipeline,
+    casebook: Casebook,
+    notices_path: Path | None,
+    scores_path: Path | None = None,
+    as_json: bool = False,
 ) -> None:
-    outputs = [path for path in (notices_path, scores_path) if path]
+    outputs = [path for path in (notices_path, scores_path, Path("-") if as_json else None) if path]
     check_outputs(outputs, log.paths)
-    fit, counts, warnings = _Fit(pipeline.model), Counter[str](), set[str]()
+    fit, counts, warnings, records = _Fit(pipeline.model), Counter[str](), set[str](), list[dict[str, Any]]()
     with ExitStack() as stack:
-        notice_log = notices_path and stack.enter_context(
-            closing(NoticeLog(stack.enter_context(output_file(notices_path))))
+        form = NoticeFormat(notices_path or Path())
+        notice_log = notices_path and stack.enter_context(output_file(notices_path))
+        scores = scores_path and stack.enter_context(
+            scores_file(stack.enter_context(output_file(scores_path)), scores_path)
         )
-        scores = scores_path and ScoresCsv(stack.enter_context(output_file(scores_path)))
         bars = stack.enter_context(progress_bars())
 
         def show(text: str) -> None:
@@ -66,11 +98,16 @@ def score_log(
             with suppress(*[BrokenPipeError] * bool(outputs)):
                 bars.echo(text, err=any(map(is_stdout, outputs)))
 
-        def announce(notices: list[Notice], unraised: list[Notice]) -> None:
-            if notices:
-                show("\n".join(map(describe_notice, notices)))
+        def write(text: str) -> None:
             if notice_log:
-                notice_log.write(notices)
+                notice_log.write(text.encode())
+
+        def announce(notices: list[Notice], unraised: list[Notice]) -> None:
+            if as_json:
+                records.extend(notice.as_json() for notice in notices)
+            elif notices:
+                show("\n".join(map(describe_notice, notices)))
+            write(form.rows(notices))
             counts["raised"] += len(notices)
             counts.update(notice.outcome for notice in unraised)
             try:
@@ -78,14 +115,18 @@ def score_log(
             except (OSError, ZeekmlError) as error:
                 warnings.add(f"Evidence for `zeekml explain` was not kept; choose a folder with --state: {error}")
 
+        write(form.header())
         for flows in bars.reading("Scoring", log):
             result = pipeline.process(flows)
             announce(result.notices, result.unraised)
             if scores:
-                scores.write(flows, result.judged.scores)
+                scores(score_table(flows, result.judged.scores))
             fit.add(flows, result)
         announce(pipeline.finish(), [])
+        write(form.footer())
         bars.close()
+        if as_json:
+            click.echo(json.dumps(records))
         warn([*log.damage.describe(), *fit.doubts(), *warnings])
         others = "".join(
             f"; {counts[outcome]:,} more {outcome}" for outcome in ("muted", "summarised") if counts[outcome]

@@ -1,6 +1,7 @@
 """A log that the daemon adds to."""
 
 import os
+import re
 from pathlib import Path
 
 from zeekml.errors import ZeekmlError
@@ -14,10 +15,11 @@ class Appender:
     def __init__(self, path: Path, header: str) -> None:
         self.path, self._header, self._held = path, header, ""
         if path.is_file() and path.stat().st_size:
-            fields = next(line for line in header.splitlines() if line.startswith("#fields"))
+            expected = re.findall("#fields.*\n", header) or ['{"ts": ']  # JSON lines have no header
             with path.open("rb") as file:
-                if fields.encode() not in file.read(4096).splitlines():
-                    raise ZeekmlError(f"{path} holds another kind of log; choose a file of its own")
+                start = file.read(4096)
+            if expected[0].encode() not in start or not (header or b'"note": ' in start):
+                raise ZeekmlError(f"{path} holds another kind of log; choose a file of its own")
         path.open("ab").close()
 
     def write(self, text: str) -> None:

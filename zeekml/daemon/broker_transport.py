@@ -11,7 +11,7 @@ from functools import cache
 from types import ModuleType
 
 from zeekml.daemon.endpoint import CONNECT_SECONDS, Endpoint
-from zeekml.daemon.protocol import DAEMON_EVENT, DAEMON_TOPIC, ZEEK_EVENT, ZEEK_TOPIC, Message
+from zeekml.daemon.protocol import DAEMON_EVENT, ZEEK_EVENT, ZEEK_TOPIC, Message
 
 
 @cache
@@ -51,7 +51,7 @@ class BrokerTransport:
                 str, (tls.ca, tls.cert, tls.key)
             )
         self._endpoint = broker.Endpoint(config)
-        self._messages = self._endpoint.make_subscriber(DAEMON_TOPIC)
+        self._messages = self._endpoint.make_subscriber(endpoint.shard.topic)
         self._statuses = self._endpoint.make_status_subscriber(True)
         self._endpoint.peer_nosync(endpoint.host, endpoint.broker_port, 0)
         deadline = time.monotonic() + CONNECT_SECONDS

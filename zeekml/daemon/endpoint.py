@@ -1,11 +1,11 @@
 """Where Zeek listens, and what a transport to it must do."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from ipaddress import ip_address
 from pathlib import Path
 from typing import Protocol
 
-from zeekml.daemon.protocol import Message
+from zeekml.daemon.protocol import Message, Shard
 from zeekml.errors import ZeekmlError
 
 CONNECT_SECONDS = 3.0
@@ -25,6 +25,7 @@ class Endpoint:
     broker_port: int
     websocket_port: int
     tls: Tls | None = None
+    shard: Shard = field(default_factory=Shard)
 
     def __post_init__(self) -> None:
         if not self.tls and not _is_loopback(self.host):

@@ -89,7 +89,7 @@ class ZeekLink:
         while True:
             stopping = self._stopping.is_set()
             if time.monotonic() - greeted >= _HELLO_SECONDS:
-                transport.send(Message(f"hello {VERSION} {link}"))
+                transport.send(Message(f"hello {VERSION} {link}{self._endpoint.shard.word}"))
                 greeted = time.monotonic()
             if self._stream:
                 # Read first: a batch's findings must reach Zeek before its acknowledgement lets a capture end.
@@ -97,12 +97,12 @@ class ZeekLink:
                 for message in self._outbox.unsent(_capture(self._stream)):
                     transport.send(message)
                 if finished != acknowledged and finished[0] == self._stream:
-                    transport.send(Message(f"ack {finished[0]} {finished[1]}"))
+                    transport.send(Message(f"ack {finished[0]} {finished[1]}{self._endpoint.shard.word}"))
                     acknowledged = finished
             for message in transport.receive(_POLL_SECONDS * (10 if stopping else 1)):
                 heard = time.monotonic()
                 try:
-                    self._handle(message, link, transport)
+                    self._handle(message, link, transport.name)
                 except ValueError:
                     _log.warning("Zeek sent a malformed message: %r", message.head[:200])
             if stopping:
@@ -110,7 +110,7 @@ class ZeekLink:
             if time.monotonic() - heard > _SILENCE_SECONDS:
                 raise ConnectionError("it does not answer: are the scripts loaded, and is this the only daemon?")
 
-    def _handle(self, message: Message, link: str, transport: Transport) -> None:
+    def _handle(self, message: Message, link: str, transport: str) -> None:
         match message.head.split(" "):
             case ["welcome", version, *_] if version != VERSION:
                 self._set_fault(
@@ -124,8 +124,13 @@ class ZeekLink:
                 self._metrics.dropped.labels("zeek").inc(max(int(dropped) - earlier, 0))
                 self._dropped = (stream, int(dropped))
                 if self.fault:
-                    _log.info("Connected to Zeek over %s", transport.name)
+                    _log.info("Connected to Zeek over %s", transport)
                     self.fault = None
+            case ["shards", to, count] if to == link:
+                self._set_fault(
+                    f"Zeek has ZeekML::shards = {int(count)} and this daemon is shard "
+                    f"{'/'.join(map(str, self._endpoint.shard))}; run one daemon for each, with --shard I/{int(count)}"
+                )
             case ["batch", to, sequence, made] if to == link and self._stream:
                 # After a reconnection, Zeek sends again all that it has no acknowledgement of.
                 if self._received[0] != self._stream or int(sequence) > self._received[1]:

@@ -18,6 +18,20 @@ _COLUMNS = (
 HEADER = "#separator \\x09\n#path\tconn\n#fields\t" + _COLUMNS.replace(" ", "\t") + "\n"
 
 
+class Shard(NamedTuple):
+    number: int = 1
+    of: int = 1
+
+    @property
+    def topic(self) -> str:
+        return DAEMON_TOPIC if self.number == 1 else f"zeekml/to-shard-{self.number}/"
+
+    @property
+    def word(self) -> str:
+        """What ends its `hello` and its `ack`."""
+        return f" {self.number}/{self.of}" * (self.of > 1)
+
+
 class Message(NamedTuple):
     head: str  # words, of which the first is the kind
     body: str = ""
@@ -32,7 +46,7 @@ def log_rows(batch: str) -> str:
 
 def finding(notice: Notice) -> Message:
     fields = [notice.note, f"{notice.ts:.6f}", _text(notice.msg.encode()), _text(notice.sub.encode())]
-    if notice.src:
+    if notice.has_flow:
         proto = notice.proto.removesuffix("_transport")
         fields += [
             _text(notice.uid),

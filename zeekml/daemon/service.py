@@ -15,15 +15,16 @@ import torch
 
 from zeekml.alerts.allowlist import read_allowlist
 from zeekml.alerts.casebook import MAX_CASES, Casebook
+from zeekml.alerts.inbox import take_failure
 from zeekml.alerts.notice import Notice, status_notice
-from zeekml.alerts.notice_log import notice_header, notice_row
+from zeekml.alerts.notice_log import NoticeFormat
 from zeekml.daemon.appender import Appender
 from zeekml.daemon.endpoint import Endpoint
 from zeekml.daemon.follow import Follower
 from zeekml.daemon.link import ZeekLink
 from zeekml.daemon.metrics import Metrics, serve_metrics
 from zeekml.daemon.outbox import Outbox
-from zeekml.daemon.protocol import HEADER, finding
+from zeekml.daemon.protocol import HEADER, Shard, finding
 from zeekml.daemon.source import Delivery, Source
 from zeekml.daemon.state import own_folder, read_record, restore_tables, save_state
 from zeekml.daemon.watch import Watch
@@ -56,9 +57,16 @@ class Settings:
     record: Path | None
     metrics_port: int
 
+    @property
+    def own_state(self) -> Path:
+        """Shards share the allowlist and the evidence, and nothing else."""
+        shard = self.origin.shard if isinstance(self.origin, Endpoint) else Shard()
+        return self.state / f"shard-{shard.number}-of-{shard.of}" if shard.of > 1 else self.state
+
 
 def run_daemon(settings: Settings, stop: threading.Event) -> None:
-    with own_folder(settings.state), ExitStack() as stack:
+    settings.state.mkdir(mode=0o700, parents=True, exist_ok=True)
+    with own_folder(settings.own_state), ExitStack() as stack:
         daemon = _Daemon(settings, stack)
         while not stop.is_set():
             daemon.step()
@@ -73,8 +81,8 @@ class _Daemon:
         self._allowlist_watch = stack.enter_context(closing(Watch(settings.allowlist)))
         model = load_model(settings.model, settings.device, settings.notices_per_day)
         self._casebook, self._unkept = Casebook(settings.state), deque[tuple[Notice, str]](maxlen=MAX_CASES)
-        self._context_path = settings.state / "context.safetensors"
-        self._alerts_path = settings.state / "alerts.safetensors"
+        self._context_path = settings.own_state / "context.safetensors"
+        self._alerts_path = settings.own_state / "alerts.safetensors"
         context, alerts = read_record(self._context_path), read_record(self._alerts_path)
         self._live = Pipeline(model, read_allowlist(settings.allowlist), (alerts or context).get("seed"))
         self._live.triage.restore(alerts)
@@ -89,8 +97,9 @@ class _Daemon:
         self._damage_reported = -_DAMAGE_NOTICE_SECONDS
 
         self._to_zeek = isinstance(settings.origin, Endpoint) and not settings.shadow
-        notices = settings.notices or (None if self._to_zeek else settings.state / "notice.log")
-        self._notice_file = notices and Appender(notices, notice_header())
+        notices = settings.notices or (None if self._to_zeek else settings.own_state / "notice.log")
+        self._notice_format = NoticeFormat(notices or Path())
+        self._notice_file = notices and Appender(notices, self._notice_format.header())
         self._record_file = settings.record and Appender(settings.record, HEADER)
         self._source: Source | None = None
         self._metrics.model_age.set_function(lambda: time.time() - self._live.model.training["last"])
@@ -120,6 +129,10 @@ class _Daemon:
         else:
             self._metrics.lag.set(0)
         self._announce(self._source.take_notices())
+        with self._attempt("read how retraining went"):
+            if failure := take_failure(self._settings.state):
+                message = f"Retraining did not replace the model, which stays in use: {failure}"
+                self._announce([status_notice("Training_Problem", message)])
         interval = _RETRY_SECONDS if self._unsaved else SAVE_SECONDS
         self._save(everything=time.monotonic() - self._saved >= interval)
 
@@ -177,7 +190,7 @@ class _Daemon:
                 self._outbox.add(finding(notice), capture)
         if self._notice_file:
             with self._attempt(f"write {self._notice_file.path}"):
-                self._notice_file.write("".join(map(notice_row, notices)))
+                self._notice_file.write(self._notice_format.rows(notices))
 
     def _reload_model(self) -> None:
         with self._attempt("load the new model, and goes on with the old one"):

@@ -11,7 +11,7 @@ from websockets.exceptions import InvalidMessage, WebSocketException
 from websockets.sync.client import ClientConnection, connect
 
 from zeekml.daemon.endpoint import CONNECT_SECONDS, Endpoint, Tls
-from zeekml.daemon.protocol import DAEMON_EVENT, DAEMON_TOPIC, ZEEK_EVENT, ZEEK_TOPIC, Message
+from zeekml.daemon.protocol import DAEMON_EVENT, ZEEK_EVENT, ZEEK_TOPIC, Message
 
 MAX_MESSAGE_BYTES = 2**24  # over a hundred full batches
 _log = logging.getLogger(__name__)
@@ -30,7 +30,7 @@ class WebSocketTransport:
                     raise
                 self._socket = self._open(endpoint, _anonymous_tls())
             try:
-                self._socket.send(json.dumps([DAEMON_TOPIC]))
+                self._socket.send(json.dumps([endpoint.shard.topic]))
                 self._socket.recv(CONNECT_SECONDS)  # the acknowledgement
             except BaseException:
                 self.close()

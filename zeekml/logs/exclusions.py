@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from ipaddress import ip_network
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -12,8 +13,15 @@ from zeekml.logs.flows import Flows
 from zeekml.units import parse_time
 
 
+class Exclusion(Protocol):
+    @property
+    def text(self) -> str: ...
+
+    def covers(self, flows: Flows) -> NDArray[np.bool_]: ...
+
+
 @dataclass(frozen=True)
-class Exclusion:
+class _Named:
     text: str
     network: Network | None
     period: tuple[float, float] | None
@@ -38,7 +46,7 @@ def _parse(text: str) -> Exclusion:
         span = (parse_time(start), parse_time(end)) if period else None
         if span and span[0] >= span[1]:
             raise ValueError(text)
-        return Exclusion(text, ip_network(hosts, strict=False) if hosts or not span else None, span)
+        return _Named(f"--exclude {text}", ip_network(hosts, strict=False) if hosts or not span else None, span)
     except ValueError:
         raise ValueError(
             f"{text!r} is not a host or network (10.0.0.5, 10.9.0.0/16), "

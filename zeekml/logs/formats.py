@@ -14,10 +14,10 @@ from zeekml.errors import ZeekmlError
 from zeekml.logs.damage import Damage, Problem
 from zeekml.logs.delimited import DelimitedParser
 from zeekml.logs.flows import FLOW, Flows, join
+from zeekml.logs.frames import parse_parquet
 from zeekml.logs.json_lines import parse_json
 from zeekml.logs.lines import Block, read_blocks
 from zeekml.logs.order import Numbered
-from zeekml.logs.parquet import parse_parquet
 from zeekml.logs.rows import judge_rows
 from zeekml.logs.times import find_mangling
 
@@ -36,8 +36,12 @@ _GIVE_UP_AFTER = 10_000  # damaged lines, when they outnumber the good ones
 
 def read_flows(file: io.BufferedReader, name: str, damage: Damage) -> Iterator[Numbered]:
     """Yield a file's flows with their line numbers. A file that holds none, or is mostly unreadable, is an error."""
+    return judge_cells(_read_cells(file, name, damage), name, damage)
+
+
+def judge_cells(tables: Iterator[pl.DataFrame], name: str, damage: Damage) -> Iterator[Numbered]:
     count = 0
-    for cells in _read_cells(file, name, damage):
+    for cells in tables:
         flows, lines = judge_rows(cells, name, damage)
         if cells["ts"].dtype == pl.String and (cause := find_mangling(cells["ts"], flows)):
             raise ZeekmlError(f"{name}: {cause}")

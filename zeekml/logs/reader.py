@@ -10,12 +10,15 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+import polars as pl
+from numpy.typing import NDArray
 
 from zeekml.errors import ZeekmlError
 from zeekml.logs.damage import Damage, Problem
 from zeekml.logs.exclusions import Exclusion
 from zeekml.logs.flows import Flows
-from zeekml.logs.formats import read_flows
+from zeekml.logs.formats import judge_cells, read_flows
+from zeekml.logs.frames import parse_frame
 from zeekml.logs.order import Lateness, oldest_first
 from zeekml.logs.repeats import Repeats
 from zeekml.logs.sources import Source, find_sources
@@ -58,7 +61,7 @@ class ConnLog:
         if not read:
             raise ZeekmlError("\n".join(["no flows in any of these files", *self.damage.describe()]))
         if not useful and any(self.excluded.values()):
-            raise ZeekmlError("--exclude leaves no flow")
+            raise ZeekmlError(f"no flow is left without these: {', '.join(self.excluded)}")
         if not useful:
             raise ZeekmlError(f"none of the {read:,} flows starts at or after --since and before --until")
         self._sources = [source for source in self._sources if source in useful]  # spares later readings
@@ -72,11 +75,7 @@ class ConnLog:
                     self.share_read = (index + (file.tell() / size if size and not file.closed else 0)) / len(
                         self._sources
                     )
-                    repeated = repeats.find(flows)
-                    damage.repeated.add_lines(source.name, lines[repeated].tolist(), "a copy of an earlier row")
-                    late = lines[lateness.find(flows) & ~repeated].tolist()
-                    damage.late.add_lines(source.name, late, "hours older than the rows above it; sort the log by ts")
-                    yield flows[~repeated] if repeated.any() else flows
+                    yield _screen(flows, lines, source.name, repeats, lateness, damage)
         except (ZeekmlError, OSError) as error:
             # One bad file must not cost the user an archive.
             if len(self._sources) == 1:
@@ -84,6 +83,29 @@ class ConnLog:
             cause = error.strerror if isinstance(error, OSError) else str(error).removeprefix(source.name).lstrip(": ")
             damage.files.add(1, [Problem(source.name, 0, f"{cause}")])
         self.damage.add(damage)
+
+
+class FrameLog:
+    """A data frame as batches of flows. Each iteration reads it afresh."""
+
+    def __init__(self, frame: pl.DataFrame) -> None:
+        self._frame, self.damage = frame, Damage()
+
+    def __iter__(self) -> Iterator[Flows]:
+        self.damage, name, repeats, lateness = Damage(), "the data frame", Repeats(), Lateness()
+        for flows, lines in oldest_first(judge_cells(parse_frame(self._frame.lazy(), name), name, self.damage)):
+            if len(flows := _screen(flows, lines, name, repeats, lateness, self.damage)):
+                yield flows
+
+
+def _screen(
+    flows: Flows, lines: NDArray[np.uint32], name: str, repeats: Repeats, lateness: Lateness, damage: Damage
+) -> Flows:
+    repeated = repeats.find(flows)
+    damage.repeated.add_lines(name, lines[repeated].tolist(), "a copy of an earlier row")
+    late = lines[lateness.find(flows) & ~repeated].tolist()
+    damage.late.add_lines(name, late, "hours older than the rows above it; sort the log by ts")
+    return flows[~repeated] if repeated.any() else flows
 
 
 @contextmanager

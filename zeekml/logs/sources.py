@@ -20,8 +20,19 @@ class Source:
     name: str  # for messages
 
 
-def find_sources(arguments: Iterable[str], wanted: re.Pattern[str] = _CONN_NAME, like: str = "conn.*") -> list[Source]:
-    """In a folder, only files with a `wanted` name count. `like` puts that in words."""
+@dataclass(frozen=True)
+class Wanted:
+    """Which of a folder's files count."""
+
+    name: re.Pattern[str]
+    noun: str
+    like: str
+
+
+_CONN_LOGS = Wanted(_CONN_NAME, "conn log", "conn.*")
+
+
+def find_sources(arguments: Iterable[str], wanted: Wanted = _CONN_LOGS) -> list[Source]:
     sources: dict[Path, Source] = {}
     for argument in arguments:
         if argument == "-":
@@ -31,12 +42,12 @@ def find_sources(arguments: Iterable[str], wanted: re.Pattern[str] = _CONN_NAME,
         if not matches:
             raise ZeekmlError(f"{argument}: no such file or folder")
         for match in map(Path, matches):
-            for path in _files_in(match, wanted, like) if match.is_dir() else [match]:
+            for path in _files_in(match, wanted) if match.is_dir() else [match]:
                 sources.setdefault(path.resolve(), Source(path, str(path)))
     return list(sources.values())
 
 
-def _files_in(folder: Path, wanted: re.Pattern[str], like: str) -> list[Path]:
+def _files_in(folder: Path, wanted: Wanted) -> list[Path]:
     def refuse(error: OSError) -> None:
         raise error
 
@@ -49,9 +60,9 @@ def _files_in(folder: Path, wanted: re.Pattern[str], like: str) -> list[Path]:
             continue
         walked.add(real)
         folders.sort()
-        paths += [Path(parent, file) for file in sorted(files) if wanted.match(file)]
+        paths += [Path(parent, file) for file in sorted(files) if wanted.name.match(file)]
     if not paths:
         raise ZeekmlError(
-            f"{folder}: no file in this folder is named {like}; for other names, give their paths or a glob"
+            f"{folder}: no {wanted.noun} in this folder; if not named {wanted.like}, give their paths or a glob"
         )
     return paths

@@ -5,6 +5,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from zeekml.errors import ZeekmlError
+
 THRESHOLDS = tuple(round(0.6 + 0.05 * step, 2) for step in range(29))  # to 2
 _HOSTS_PER_DAILY_NOTICE = 250
 # Harmless episodes thin out about this fast as the threshold rises. It stands in where a replay saw too few.
@@ -25,7 +27,13 @@ class Budget:
     worst_host: Sequence[int] = (0,) * len(THRESHOLDS)  # the most of those that one host had
 
     def of(self, notices_per_day: float | None) -> "Budget":
+        if notices_per_day is not None and not notices_per_day > 0:
+            raise ZeekmlError(f"the notices a day must be a number over 0, not {notices_per_day}")
         return self if notices_per_day is None else replace(self, notices_per_day=notices_per_day)
+
+    @property
+    def covers_a_day(self) -> bool:
+        return self.days >= 0.95  # the first and last minutes of a day's log are often empty
 
     @property
     def threshold(self) -> float:

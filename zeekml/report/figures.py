@@ -37,7 +37,7 @@ def score_distribution(title: str, histograms: Mapping[str, NDArray[np.int64]]) 
         {"name": name, "x": _EDGES.tolist(), "y": [*counts.tolist(), 0], "fill": "tozeroy", "line": {"shape": "hv"}}
         for name, counts in histograms.items()
     ]
-    label = {"text": "threshold", "textposition": "end"}
+    label = {"text": "threshold", "textposition": "end", "textangle": 0, "xanchor": "left", "yanchor": "top"}
     line = {
         "type": "line",
         "x0": 1,

@@ -1,0 +1,139 @@
+"""`python -m benchmarks.speed` times every feature through every interface. It needs Linux and 5 GB of temporary disk."""
+
+import json
+import os
+import re
+import shutil
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+
+from benchmarks.machine import CORES, describe_machine
+
+_SHAPES = ("office", "server", "flood")
+_ONE_CORE = ("zat", "score", "score-stages", "score-every-flow", "paper-preset", "reader", "parser")
+_ALL_CORES = ("score-2-shards", "train-stages", "api-read", "api-score", "api-train")
+_COMMANDS = ("train", "score", "inspect", "report", "explain", "evaluate", "--help")
+_FEATURES = (*(f"zeekml {name}" for name in _COMMANDS), *_ONE_CORE, *_ALL_CORES, "daemon")
+_ZEEKML = (sys.executable, "-m", "zeekml")
+
+
+@dataclass(frozen=True)
+class _Timing:
+    seconds: float
+    cpu: float
+    megabytes: float
+    output: str
+
+
+def _run(*command: str | Path, one_core: bool = False) -> _Timing:
+    """All else is done in children too, because Linux counts a parent's memory in its children's peaks."""
+    start, pin = time.perf_counter(), ["taskset", "-c", str(CORES[0])] * one_core
+    with subprocess.Popen([*pin, *command], stdout=subprocess.PIPE, text=True) as child:
+        output = child.stdout.read() if child.stdout else ""
+        _, status, usage = os.wait4(child.pid, 0)
+    if status:
+        raise click.ClickException(f"this failed: {' '.join(map(str, command))}")
+    return _Timing(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output)
+
+
+def _as_reported(timing: _Timing) -> _Timing:
+    """Take the times that the child itself took, after its start-up."""
+    said = json.loads(timing.output.splitlines()[-1])
+    return _Timing(said["seconds"], said["cpu"], said.get("megabytes", timing.megabytes), said["note"])
+
+
+@dataclass(frozen=True)
+class _Case:
+    work: Path
+    shape: str
+    flows: int
+    device: str
+    zat: Path | None
+
+    def log(self, name: str, flows: int, *options: str) -> Path:
+        hosts = f"--hosts={min(max(self.flows // 500, 10), 2000)}"
+        if not (path := self.work / name).exists():
+            _run(sys.executable, "-m", "benchmarks.logs", path, str(flows), hosts, f"--shape={self.shape}", *options)
+        return path
+
+    def measure(self, features: tuple[str, ...]) -> Iterator[tuple[str, _Timing]]:
+        model, state, device = (
+            f"--model={self.work / 'model'}",
+            f"--state={self.work / 'state'}",
+            f"--device={self.device}",
+        )
+        # However small the log, its model learns from enough; and a large one's, unless timed, from no more.
+        trained = max(self.flows, 10_000) if "zeekml train" in features else min(max(self.flows, 10_000), 1_000_000)
+        earlier, later = self.log("earlier.log", trained, "--first-hour=8"), self.log("later.log", self.flows)
+        self.log("small.log", 20_000 if self.flows > 1000 else 1000)
+        training = _run(*_ZEEKML, "train", earlier, model, state, device)
+        for feature in features:
+            log = earlier if "train" in feature else later
+            match feature.removeprefix("zeekml ") if " " in feature else "":
+                case "train":
+                    yield f"{feature} ({trained:,} flows)" if trained != self.flows else feature, training
+                case "score":
+                    yield feature, _run(*_ZEEKML, "score", log, model, state, device)
+                case "report":
+                    yield (
+                        feature,
+                        _run(*_ZEEKML, "report", log, model, state, device, f"--out={self.work / 'report.html'}"),
+                    )
+                case "inspect" | "--help" as command:
+                    yield feature, _run(*_ZEEKML, command, log)
+                case "explain" if uids := re.findall(r"uid (\S+)", _run(*_ZEEKML, "score", log, model, state).output):
+                    yield feature, _run(*_ZEEKML, "explain", uids[0], state)
+                case "evaluate":
+                    yield feature, _run(*_ZEEKML, "evaluate", log, log, "--label=local_resp", "--seeds=1", device)
+                case "" if feature == "zat" and self.zat:
+                    yield (
+                        feature,
+                        _as_reported(_run(self.zat, Path(__file__).with_name("zat_baseline.py"), log, one_core=True)),
+                    )
+                case "" if feature == "daemon" and shutil.which("zeek") and self.flows >= 1_000_000:
+                    for transport in ("websocket", "broker"):
+                        arguments = str(self.work), transport, self.shape, str(self.flows)
+                        yield (
+                            f"daemon, {transport}",
+                            _as_reported(_run(sys.executable, "-m", "benchmarks.live", "rate", *arguments)),
+                        )
+                case "" if feature not in ("zat", "daemon"):
+                    task = sys.executable, "-m", "benchmarks.tasks", feature, log, self.work, self.device
+                    yield feature, _as_reported(_run(*task, one_core=feature in _ONE_CORE))
+
+
+@click.command()
+@click.option("--flows", "sizes", multiple=True, default=[1000, 1_000_000, 10_000_000], show_default=True)
+@click.option("--shape", "shapes", multiple=True, type=click.Choice(_SHAPES), default=_SHAPES)
+@click.option("--only", "features", multiple=True, type=click.Choice(_FEATURES), default=_FEATURES)
+@click.option("--zat", type=click.Path(exists=True, path_type=Path), help="A Python that has zat and scikit-learn.")
+@click.option("--device", default="cpu")
+def main(
+    sizes: tuple[int, ...], shapes: tuple[str, ...], features: tuple[str, ...], zat: Path | None, device: str
+) -> None:
+    """Commands include process start and may use every core. The rest leave start-up out.
+
+    `zat` needs --zat, `daemon` needs zeek on PATH and a million flows, and `explain` needs a log with a notice.
+    """
+    click.echo(f"{describe_machine()}; on one core: {', '.join(_ONE_CORE)}, daemon")
+    for flows in sizes:
+        for shape in shapes:
+            click.echo(f"\n{shape}, {flows:,} flows")
+            with TemporaryDirectory() as scratch:
+                for name, timing in _Case(Path(scratch), shape, flows, device, zat).measure(features):
+                    note = "" if name.startswith("zeekml") else timing.output
+                    click.echo(
+                        f"{name:<28}{timing.seconds:8.2f} s{flows / timing.seconds:>12,.0f} flows/s"
+                        f"{timing.cpu:8.1f} s CPU{timing.megabytes:7.0f} MB  {note}"
+                    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,139 @@
+"""`python -m benchmarks.tasks TASK LOG FOLDER DEVICE` times one task after its start-up, for benchmarks/speed.py.
+
+FOLDER holds `model`, and `small.log` to warm up on.
+"""
+
+import json
+import sys
+import time
+from collections import Counter
+from collections.abc import Callable
+from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from dataclasses import replace
+from functools import partial
+from io import StringIO
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import polars as pl
+
+import zeekml
+from zeekml.alerts.triage import Triage
+from zeekml.commands.main import main
+from zeekml.features.windows import Windows
+from zeekml.judge import Judge, measure_placed
+from zeekml.logs.locality import Locality
+from zeekml.logs.reader import open_log
+from zeekml.logs.survey import survey_log
+from zeekml.models.build import build_detector
+from zeekml.models.device import prepare_device
+from zeekml.models.ensemble import Member
+from zeekml.models.kinds import DEFAULT_DETECTORS, TITLES
+from zeekml.pipeline import Pipeline
+from zeekml.store import load_model
+from zeekml_training.learn import learn
+from zeekml_training.members import Plan
+from zeekml_training.presets import PAPER
+
+_LOG, _FOLDER, _DEVICE = (*sys.argv[2:], "", "", "")[:3]
+_MODEL = Path(_FOLDER, "model")
+
+
+def _score(log: str, *options: str) -> str:
+    files = [f"--model={_MODEL}", f"--state={_FOLDER}/state", f"--notices={_FOLDER}/notice.log"]
+    with redirect_stdout(output := StringIO()), redirect_stderr(StringIO()):
+        main(["score", log, *files, f"--device={_DEVICE}", *options], standalone_mode=False)
+    return output.getvalue().splitlines()[-1]
+
+
+def _split(seconds: Counter[str]) -> str:
+    return ", ".join(f"{name} {time / seconds.total():.0%}" for name, time in seconds.items())
+
+
+def _score_stages(log: str) -> str:
+    seconds, seen = Counter[str](), Counter[str]()
+
+    def timed(stage: str, function: Callable[..., Any]) -> Callable[..., Any]:
+        def call(*arguments: Any) -> Any:
+            start = time.perf_counter()
+            result = function(*arguments)
+            seconds[stage] += time.perf_counter() - start  # type: ignore[assignment]
+            return result
+
+        return call
+
+    with ExitStack() as stack, open_log([log]) as opened:
+        stack.enter_context(patch("zeekml.judge.measure_placed", timed("features", measure_placed)))
+        for stage, owner, name in (
+            ("windows", Windows, "add"),
+            ("detectors", Judge, "_consult"),
+            ("alerts", Triage, "decide"),
+        ):
+            stack.enter_context(patch.object(owner, name, timed(stage, getattr(owner, name))))
+        pipeline = Pipeline(load_model(_MODEL, prepare_device(_DEVICE)))
+        for flows in iter(partial(timed("reading", next), iter(opened), None), None):
+            seen.update(pipeline.process(flows).judged.tallies, flows=len(flows))
+    shares = " and ".join(f"{TITLES[name]} {seen[name] / seen['flows']:.2%}" for name in DEFAULT_DETECTORS)
+    return f"{_split(seconds)}; flows seen by {shares}"
+
+
+def _train_stages(log: str) -> str:
+    marks = [("Surveying", time.perf_counter())]
+
+    def stage(title: str) -> Callable[[float], None]:
+        marks.append((title, time.perf_counter()))
+        return lambda _: None
+
+    with open_log([log]) as opened:
+        learn(opened, survey_log(opened, Locality()), Plan(prepare_device(_DEVICE)), stage)
+    stage("")
+    return _split(Counter({title: end - start for (title, start), (_, end) in zip(marks, marks[1:], strict=False)}))  # noqa: RUF007
+
+
+def _paper_preset(log: str) -> str:
+    """Every flow through detectors of the papers' sizes. Their weights are random, which does not affect the time."""
+    model = load_model(_MODEL, device := prepare_device(_DEVICE))
+
+    def resized(name: str, member: Member) -> Member:
+        detector = build_detector(name, vars(member.detector.config) | dict(PAPER[name].sizes))
+        return replace(member, detector=detector.to(device).eval())
+
+    members = {name: resized(name, member) for name, member in model.members.items()}
+    pipeline = Pipeline(replace(model, members=members), with_scores=True)
+    with open_log([log]) as opened:
+        for flows in opened:
+            pipeline.judge(flows)
+    return ""
+
+
+def _read(log: str) -> str:
+    with open_log([log]) as opened:
+        return f"{sum(map(len, opened)):,} flows"
+
+
+def _parse(log: str) -> str:
+    table = pl.scan_csv(log, separator="\t", comment_prefix="#", has_header=False, null_values="-", quote_char=None)
+    return f"{table.select(pl.all().count()).collect(engine='streaming').item(0, 0):,} rows"
+
+
+TASKS: dict[str, Callable[[str], object]] = {
+    "score": _score,
+    "score-2-shards": lambda log: _score(log, "--jobs=2"),
+    "score-every-flow": lambda log: _score(log, f"--scores={_FOLDER}/scores.parquet"),
+    "score-stages": _score_stages,
+    "train-stages": _train_stages,
+    "paper-preset": _paper_preset,
+    "reader": _read,
+    "parser": _parse,
+    "api-read": lambda log: f"{len(zeekml.read_logs(log)):,} rows",
+    "api-score": lambda log: f"{len(zeekml.load(_MODEL, device=_DEVICE).score(log).notices)} notices",
+    "api-train": lambda log: zeekml.train(log, device=_DEVICE) and "",
+}
+
+if __name__ == "__main__":
+    task = TASKS[sys.argv[1]]
+    (_score if "train" in sys.argv[1] else task)(f"{_FOLDER}/small.log")
+    start, cpu = time.perf_counter(), time.process_time()
+    note = task(_LOG)
+    print(json.dumps({"seconds": time.perf_counter() - start, "cpu": time.process_time() - cpu, "note": note}))

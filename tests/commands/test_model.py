@@ -1,0 +1,92 @@
+"""A model's life: versions, retraining, and what a retraining may learn."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from benchmarks.months import cause, live_through
+from tests.processes import until
+from tests.support import refusal, rows, tsv, write, zeekml
+from zeekml.simulator.conn_log import write_conn_log
+from zeekml.store import save_model
+
+pytestmark = pytest.mark.usefixtures("quick_training")
+
+
+@pytest.fixture
+def folder(model_folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("ZEEKML_MODEL", str(tmp_path / "model"))
+    return shutil.copytree(model_folder, tmp_path / "model")
+
+
+def in_use():
+    return [int(line.split()[1]) for line in zeekml("model", "list").stdout.splitlines() if line.startswith("*")]
+
+
+def test_rollback_returns_to_the_version_that_was_in_use(folder, model):
+    for _ in range(3):
+        save_model(model, folder)
+    zeekml("model", "use", 4)
+    zeekml("model", "use", 2)
+    assert in_use() == [2]
+    assert "Version 4 is in use again" in zeekml("model", "rollback").stdout
+    zeekml("model", "rollback")
+    assert in_use() == [1]
+    assert "no version was in use before" in refusal("model", "rollback")
+    assert "versions/3" in zeekml("model", "show", 3).stdout
+    assert json.loads(zeekml("model", "show", "--json").stdout)["training"]["flows"] == model.training["flows"]
+
+
+def test_a_missing_or_damaged_version_is_not_put_in_use(folder, model):
+    (folder / "versions" / str(save_model(model, folder)) / "tensors.safetensors").unlink()
+    assert "has no version 9" in refusal("model", "use", 9)
+    assert "is damaged" in refusal("model", "use", 2)
+    assert in_use() == [1]
+
+
+def test_a_model_from_a_sliver_of_traffic_waits_to_be_asked_for(folder, office, tmp_path):
+    write_conn_log(tmp_path / "conn.log", office.hours(range(33, 35)))
+    assert "version 2 is saved, but is not put in use, since it learned from 2 h" in refusal(
+        "train", tmp_path / "conn.log"
+    )
+    assert in_use() == [1]
+    assert "held back as worse" in zeekml("model", "list").stdout
+    zeekml("train", tmp_path / "conn.log", "--force")
+    assert in_use() == [3]
+
+
+def test_a_blind_model_is_held_back(folder, monday):
+    message = refusal(
+        "train", monday, "--local-nets", "10.0.0.0/23,fd00::/8", "--notices-per-day", "0.0001", "--detectors", "lstm_ae"
+    )
+    assert "simulated attacks, against" in message
+
+
+def test_a_failed_or_killed_retraining_is_a_notice(sensor, tmp_path):
+    sensor.daemon("--follow", write(tmp_path / "conn.log", ""), "--notices", tmp_path / "notice.json")
+    options = ["--notify", "--state", str(tmp_path / "state"), "--model", str(sensor.model)]
+
+    def notices(count):
+        lines = until(
+            lambda: (path := tmp_path / "notice.json").exists() and path.read_text().splitlines()[count - 1 :]
+        )
+        return json.loads(lines[0])
+
+    refusal("train", write(tmp_path / "short.log", tsv(rows(30))), *options)
+    assert (notices(1)["note"], "found 30 flows" in notices(1)["msg"]) == ("ZeekML::Training_Problem", True)
+    with subprocess.Popen([sys.executable, "-m", "zeekml", "train", "-", *options], stdin=subprocess.PIPE) as process:
+        process.stdin.write(bytes(10**6))  # returns once it is reading
+        process.kill()
+    assert "ended before it had finished" in notices(2)["msg"]
+
+
+def test_retraining_learns_a_rollout_that_was_muted_and_never_a_beacon(tmp_path):
+    by_day = [
+        [cause(notice) for notice in notices] for notices in live_through(tmp_path, 12, 12, every=2, mute_after=2)
+    ]
+    assert [day.count("beacon") for day in by_day] == [1] * 12
+    assert 4 <= sum(day.count("rollout") for day in by_day) <= 7
+    assert by_day[-2:] == [["beacon"]] * 2  # the rule has expired

@@ -1,0 +1,172 @@
+import gzip
+import json
+
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tests.support import SHARED, needs_shared, refusal, write, zeekml
+from zeekml_training.evaluation.dataset import Dataset, load_dataset
+from zeekml_training.evaluation.metrics import METRICS, measure_scores
+from zeekml_training.evaluation.tables import _UNSW_NB15, find_tables
+
+pytestmark = pytest.mark.usefixtures("quick_training")
+
+
+def table(normal, attacks, seed=0):
+    """Attacks send far more than they receive."""
+    random, count = np.random.default_rng(seed), normal + attacks
+    size, is_attack = random.lognormal(5, 1, count).round(), np.arange(count) >= normal
+    return pl.DataFrame(
+        {
+            "Src IP": np.where(is_attack, "203.0.113.9", "10.0.0.5"),
+            "seen": 1.5e9 + np.arange(count),
+            "port": random.choice([53, 80, 443], count),
+            "proto": random.choice(["tcp", "udp"], count),
+            "sent": size * np.where(is_attack, 500, 1),
+            "received": (size * random.uniform(2, 3, count)).round(),
+            "twice received": 0.0,
+            "attack_cat": np.where(is_attack, "Exfiltration", "Normal"),
+            "Label": is_attack.astype(int),
+        }
+    ).with_columns((2 * pl.col("received")).alias("twice received"))
+
+
+@pytest.fixture
+def tables(tmp_path):
+    return write(tmp_path / "train.csv", table(600, 40).write_csv()), write(
+        tmp_path / "test.csv", table(300, 60, 1).write_csv()
+    )
+
+
+def evaluate(*arguments, label="Label"):
+    return json.loads(zeekml("evaluate", *arguments, "--label", label, "--json", "--seeds", 1).stdout)
+
+
+def dataset(train, test, label="Label"):
+    return load_dataset([find_tables(str(each)) for each in (train, test, train)], label, (), False)
+
+
+def test_each_detector_and_the_ensemble_get_every_metric_with_its_spread(tables, tmp_path):
+    result = zeekml("evaluate", *tables, "--label=label", "--json", "--seeds=2", "--plots", tmp_path / "plots.html")
+    results = json.loads(result.stdout)
+    assert list(results) == ["sovae", "cnn_bilstm_ae", "ensemble"]
+    assert all(set(found["spread"]) == set(METRICS) <= set(found) for found in results.values())
+    assert results["ensemble"]["weighted_f1"] > 0.93
+    assert results["ensemble"]["recall_by_class"] == {"Exfiltration": pytest.approx(results["ensemble"]["recall"])}
+    assert results["cnn_bilstm_ae"]["pruned"]["twice received"] == ["received", pytest.approx(1)]
+    assert "Left out 40 attack rows of TRAIN" in result.stderr
+    assert "Ensemble: confusion matrix" in (tmp_path / "plots.html").read_text()
+
+
+def test_the_test_table_moves_no_threshold(tables, tmp_path):
+    """Whatever attacks stand beside them, the same normal rows get the same verdicts."""
+    fewer = write(tmp_path / "fewer.csv", table(300, 60, 1).head(302).write_csv())
+    assert evaluate(tables[0], fewer)["ensemble"]["fpr"] == evaluate(*tables)["ensemble"]["fpr"] > 0
+
+
+def test_labels_addresses_and_times_are_never_inputs_whatever_their_names(tables, tmp_path):
+    assert dataset(*tables).features == ("port", "proto", "sent", "received", "twice received")
+    disguised = (
+        table(600, 40)
+        .rename({"Src IP": "who", "attack_cat": "verdict"})
+        .with_columns(when=pl.lit("14/02/2018 08:31:01"))
+    )
+    path = write(tmp_path / "disguised.csv", disguised.write_csv())
+    assert dataset(path, path).features == dataset(*tables).features
+
+
+def test_files_as_publishers_ship_them_give_the_same_rows(tables, tmp_path):
+    clean = table(600, 40).with_columns(pl.col("port").cast(pl.String).replace("443", "0x01bb"))
+    header = ", ".join(clean.columns) + "\r\n"
+    first, second = (
+        part.write_csv(include_header=False, line_terminator="\r\n") for part in (clean[:300], clean[300:])
+    )
+    write(tmp_path / "days" / "1.csv", "\ufeff" + header + first + ",,,,,,,,\r\n" + header)
+    write(tmp_path / "days" / "2.csv.gz", gzip.compress((header + second).encode()))
+    assert np.array_equal(dataset(tmp_path / "days", tables[1]).train, dataset(*tables).train)
+
+
+def test_infinity_blanks_and_junk_are_scored_and_junk_is_reported(tables, tmp_path):
+    odd = table(300, 60, 1)["sent"].cast(pl.String)
+    path = write(
+        tmp_path / "odd.csv",
+        table(300, 60, 1).with_columns(odd.scatter([0, 1, 2, 3], ["Infinity", "", "NaN", "lots"])).write_csv(),
+    )
+    result = zeekml("evaluate", tables[0], path, "--label=Label", "--seeds=1", "--json")
+    assert "sent is taken as blank in 1 row where it is not a number, such as 'lots' on line 5" in result.stderr
+    assert json.loads(result.stdout)["ensemble"]["auc"] > 0.95
+
+
+@needs_shared
+def test_unsw_nb15_needs_no_header_row(tmp_path):
+    sample = SHARED / "data/papers/unsw-nb15/validation.csv.gz"
+    header, _, body = gzip.decompress(sample.read_bytes()).decode().partition("\n")
+    bare = write(tmp_path / "UNSW-NB15_1.csv", body.replace(",Normal,", ",,"))
+    assert header.split(",") == _UNSW_NB15.split()
+    assert np.array_equal(dataset(bare, bare).test, dataset(sample, sample, "attack_cat").test)
+
+
+def test_a_labelled_conn_log_is_judged_on_the_sensors_features(monday, attacked, attacks, tmp_path):
+    uids = {uid: name for name, attack in attacks.items() for uid in attack.flows["uid"]}
+
+    def labelled(line):
+        if line.startswith("#"):
+            return line + "   label   detailed-label" * line.startswith("#fields")
+        return line + (f"   Malicious   {uids[uid]}" if (uid := line.split("\t")[1]) in uids else "   Benign   -")
+
+    path = write(tmp_path / "conn.log.labeled", "\n".join(map(labelled, attacked.read_text().splitlines())))
+    ensemble = evaluate(monday, path, label="label")["ensemble"]
+    assert set(ensemble["recall_by_class"]) == set(attacks)
+    assert ensemble["recall_by_class"]["scan"] > 0.9
+
+
+def test_the_paper_preset_and_its_experiments_run(tables):
+    experiments = [f"--experiment={name}" for name in ("ablation", "contamination", "quantization", "timing")]
+    results = evaluate(*tables, "--preset=paper", "--detectors=all", "--window=4", *experiments)
+    assert results["sovae"]["auc"] > 0.9
+    found = results["experiments"]
+    assert list(found["ablation"]) == ["vae", "som", "vae+som", "vae+fs", "som+fs", "vae+som+fs"]
+    assert found["ablation"]["vae+som+fs"]["auc"] == results["sovae"]["auc"]
+    assert found["contamination"]["5%"]["recall"] < results["ensemble"]["recall"]
+    assert found["quantization"]["pca"] <= found["quantization"]["raw"] * 1.01
+    assert "cnn_bilstm_ae 512" in found["timing"]
+
+
+def test_the_baselines_run(tables):
+    pytest.importorskip("sklearn", reason="needs the experiments extra")
+    found = evaluate(*tables, "--detectors=lstm_ae", "--experiment=baselines")["experiments"]["baselines"]
+    assert [name for name in found if found[name]["auc"] > 0.8] == ["isolation_forest", "vae", "denoising_autoencoder"]
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (table(300, 0).write_csv(), "TEST has no attack rows"),
+        (table(300, 9).drop("sent").write_csv(), "lacks the column 'sent'"),
+        (table(300, 9).drop("Label").write_csv(), "has no column 'label' for --label; likely ones are: attack_cat"),
+        (table(300, 9).write_csv(include_header=False), "does not name the columns"),
+        (table(300, 9).write_ndjson(), "evaluate reads CSV and TSV"),
+        ("", "the file is empty"),
+    ],
+    ids=range(6),
+)
+def test_an_unusable_table_is_a_clear_error(content, cause, tables, tmp_path):
+    assert cause in refusal("evaluate", tables[0], write(tmp_path / "bad.csv", content), "--label=Label")
+
+
+@settings(max_examples=40)
+@given(st.lists(st.tuples(st.booleans(), st.sampled_from([0.2, 0.5, 1.0, 1.5, 3.0])), max_size=30))
+def test_metrics_agree_with_their_definitions(cases):
+    is_attack, scores = map(np.array, zip((True, 2.0), (False, 0.5), *cases, strict=True))
+    found = measure_scores(Dataset((), None, None, is_attack, None, None), scores)
+    alarms, margins = scores > 1, scores[is_attack][:, None] - scores[~is_attack]
+    assert found["auc"] == pytest.approx(np.mean((np.sign(margins) + 1) / 2))
+    assert (found["fpr"], found["recall"]) == pytest.approx((alarms[~is_attack].mean(), alarms[is_attack].mean()))
+    f1 = [
+        2 / (1 / (said[kind]).mean() + 1 / (kind[said]).mean())
+        for kind, said in ((is_attack, alarms), (~is_attack, ~alarms))
+    ]
+    assert found["weighted_f1"] == pytest.approx(np.average(f1, weights=[is_attack.sum(), (~is_attack).sum()]))

@@ -1,0 +1,125 @@
+"""The Python API. Everything here is also in `zeekml` itself."""
+
+import math
+import os
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import pandas as pd
+import polars as pl
+
+from zeekml.alerts.allowlist import read_allowlist
+from zeekml.errors import ZeekmlError
+from zeekml.logs.ahead import read_ahead
+from zeekml.logs.flows import join
+from zeekml.logs.locality import parse_local_nets
+from zeekml.logs.pandas_frames import from_pandas, to_pandas
+from zeekml.logs.reader import ConnLog, FrameLog, open_log
+from zeekml.logs.score_files import score_table
+from zeekml.logs.survey import survey_log
+from zeekml.models.device import prepare_device
+from zeekml.models.facts import model_facts
+from zeekml.models.kinds import DEFAULT_DETECTORS, choose_detectors
+from zeekml.models.model import Model as Parts
+from zeekml.pipeline import Pipeline
+from zeekml.store import load_model, save_model
+from zeekml.units import parse_time
+from zeekml.versions import use_version
+from zeekml_training.learn import learn
+from zeekml_training.members import Plan
+
+Place = str | os.PathLike[str]
+Traffic = pd.DataFrame | Place | Sequence[Place]  # a data frame, or files, folders and globs
+
+_NOTICE_COLUMNS = ("ts", "incident", "type", "msg", "sub", "uid", "src", "dst", "dst_port", "proto", "outcome")
+
+
+@dataclass(frozen=True)
+class Scored:
+    flows: pd.DataFrame  # each flow's scores, in log order, with its ts and uid
+    notices: pd.DataFrame  # `outcome` is raised, summarised or muted
+
+
+class Model:
+    """What `train` and `load` return."""
+
+    def __init__(self, parts: Parts) -> None:
+        self._parts = parts
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{title}: {'; '.join(lines)}" for title, lines in model_facts(self._parts).items())
+
+    def save(self, folder: Place) -> int:
+        """Add it to a model folder as the version in use, and return its number."""
+        use_version(Path(folder), version := save_model(self._parts, Path(folder)))
+        return version
+
+    def score(
+        self, traffic: Traffic, *, notices_per_day: float | None = None, allowlist: Place | None = None
+    ) -> Scored:
+        """Score the traffic as `zeekml score` does. Each call starts afresh, and writes nothing."""
+        if allowlist and not Path(allowlist).is_file():
+            raise ZeekmlError(f"{allowlist}: no such file")
+        model = replace(self._parts, budget=self._parts.budget.of(notices_per_day))
+        pipeline = Pipeline(model, read_allowlist(Path(allowlist)) if allowlist else (), with_scores=True)
+        tables, notices = [], []
+        with _opened(traffic) as log:
+            for flows in read_ahead(log):
+                result = pipeline.process(flows)
+                tables.append(score_table(flows, result.judged.scores))
+                notices += result.notices + result.unraised
+        records = [notice.as_json() for notice in sorted(notices + pipeline.finish(), key=lambda notice: notice.ts)]
+        scores = pd.DataFrame({column.name: column.to_numpy() for column in pl.concat(tables)})
+        return Scored(_with_times(scores), _with_times(pd.DataFrame(records, columns=list(_NOTICE_COLUMNS))))
+
+
+def read_logs(logs: Place | Sequence[Place], *, since: str | None = None, until: str | None = None) -> pd.DataFrame:
+    """Read conn logs of any form that the commands take. Damaged rows are left out, with a warning."""
+    with _opened(logs, parse_time(since) if since else -math.inf, parse_time(until) if until else math.inf) as log:
+        return to_pandas(join(list(log)))
+
+
+def train(
+    traffic: Traffic,
+    *,
+    notices_per_day: float | None = None,
+    local_nets: str | Iterable[str] = (),
+    detectors: str | Iterable[str] = DEFAULT_DETECTORS,
+    device: str = "auto",
+    seed: int = 0,
+) -> Model:
+    """Learn the traffic as `zeekml train` does. Nothing is written until `save`."""
+    plan = Plan(prepare_device(device), seed, notices_per_day, choose_detectors(_listed(detectors)))
+    with _opened(traffic) as log:
+        return Model(learn(log, survey_log(log, parse_local_nets(_listed(local_nets))), plan).model)
+
+
+def load(folder: Place, *, device: str = "auto") -> Model:
+    """Load the version in use from a model folder, or the one whose own folder this is."""
+    return Model(load_model(Path(folder).expanduser(), prepare_device(device)))
+
+
+@contextmanager
+def _opened(traffic: Traffic, since: float = -math.inf, until: float = math.inf) -> Iterator[ConnLog | FrameLog]:
+    log: ConnLog | FrameLog
+    if isinstance(traffic, pd.DataFrame):
+        yield (log := FrameLog(from_pandas(traffic)))
+    else:
+        places = [traffic] if isinstance(traffic, str | os.PathLike) else traffic
+        with open_log([str(Path(place).expanduser()) for place in places], since, until, reread=True) as log:
+            yield log
+    if damage := log.damage.describe():
+        warnings.warn("\n".join(damage), stacklevel=4)
+
+
+def _listed(values: str | Iterable[str]) -> list[str]:
+    return [values] if isinstance(values, str) else list(values)
+
+
+def _with_times(frame: pd.DataFrame) -> pd.DataFrame:
+    return frame.assign(
+        ts=pd.to_datetime((frame["ts"] * 1e6).astype("float64").round().astype("int64"), unit="us", utc=True)
+    )

@@ -1,0 +1,34 @@
+"""`zeekml report`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from zeekml.commands import options
+
+
+@click.command()
+@options.logs
+@click.option("--out", type=options.FILE, default="zeekml-report.html", show_default=True, help="The file to write.")
+@options.scoring
+def report(logs: tuple[str, ...], since: float, until: float, out: Path, **scoring: Any) -> None:
+    """Write the incidents in conn logs as one HTML page, which works offline.
+
+    LOG is a file, a folder such as Zeek's archive, a glob, or - for standard input.
+    """
+    from zeekml.commands.output_file import check_outputs, output_file
+    from zeekml.commands.scoring import make_pipeline
+    from zeekml.commands.terminal import progress_bars, warn
+    from zeekml.logs.reader import open_log
+    from zeekml.report.incidents import find_incidents
+    from zeekml.report.report import write_report
+    from zeekml.units import counted
+
+    with open_log(logs, since, until, reread=True) as log, progress_bars() as bars:
+        check_outputs([out], log.paths)
+        pipeline = make_pipeline(with_scores=True, **scoring)
+        found = find_incidents(lambda title: bars.reading(title, log), pipeline)
+    with output_file(out) as file:
+        file.write(write_report(found, pipeline.model).encode())
+    warn([*log.damage.describe(), f"Wrote {counted(len(found.incidents), 'incident')} to {out}."])

@@ -1,0 +1,144 @@
+"""The model folder. Each training adds a version, and the file `current` names the one in use."""
+
+import hashlib
+import json
+import os
+import re
+import secrets
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from zeekml.errors import ZeekmlError
+
+FORMAT, FORMAT_VERSION = "zeekml-model", 2
+_MANIFEST, _TENSORS = "model.json", "tensors.safetensors"
+
+
+@dataclass(frozen=True)
+class Stored:
+    manifest: dict[str, Any]
+    tensors: bytes
+    path: Path
+    checksum: str
+
+
+def check_folder(folder: Path) -> None:
+    """Called before training too, so that a wrong path does not cost the user the wait."""
+    if folder.exists() and not (folder / "versions").is_dir() and (not folder.is_dir() or any(folder.iterdir())):
+        raise ZeekmlError(f"{folder} is not a zeekml model folder and is not empty; choose another with --model")
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not (existing.is_dir() and os.access(existing, os.W_OK)):
+        raise ZeekmlError(f"cannot write a model to {folder}: {existing} is not a folder that you may write to")
+
+
+def list_versions(folder: Path) -> list[int]:
+    return sorted(int(path.name) for path in (folder / "versions").glob("*") if path.name.isdecimal())
+
+
+def current_version(folder: Path) -> int:
+    if (folder / "current").is_file():
+        if not re.fullmatch(rb"[0-9]{1,9}", version := (folder / "current").read_bytes().strip()):
+            raise ZeekmlError(f"the model in {folder} is damaged: the file `current` does not hold a version number")
+        return int(version)
+    if list_versions(folder):
+        raise ZeekmlError(
+            f"the model in {folder} is damaged: the file `current`, with a version's number, is missing; "
+            "choose one with: zeekml model use"
+        )
+    if folder.exists() and not (folder / "versions").is_dir():
+        raise ZeekmlError(f"{folder} does not hold a zeekml model; give --model the folder that `zeekml train` wrote")
+    raise ZeekmlError(f"no model in {folder}; learn one first with: zeekml train conn.log")
+
+
+def add_version(folder: Path, manifest: dict[str, Any], tensors: bytes) -> int:
+    """Return its number. It appears whole or not at all, and is not yet in use."""
+    manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, **manifest}
+    check_folder(folder)
+    draft = folder / "versions" / f".draft-{secrets.token_hex(8)}"
+    draft.mkdir(parents=True)
+    try:
+        _write(draft / _TENSORS, tensors)
+        _write(draft / _MANIFEST, json.dumps(manifest | {"sha256": _checksum(manifest, tensors)}, indent=1).encode())
+        version = 1 + max(list_versions(folder), default=0)
+        draft.rename(draft.with_name(str(version)))
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+    return version
+
+
+def use_version(folder: Path, version: int) -> None:
+    read_version(folder, version)  # a damaged one is never put in use
+    _put_in_use(folder, [*(earlier for earlier in _history(folder) if earlier != version), version])
+
+
+def roll_back(folder: Path) -> int:
+    """Return to the version that was in use before this one."""
+    current = current_version(folder)
+    if not (earlier := [version for version in _history(folder) if version != current]):
+        raise ZeekmlError(f"no version was in use before version {current}; see: zeekml model list")
+    read_version(folder, earlier[-1])
+    _put_in_use(folder, earlier)
+    return earlier[-1]
+
+
+def read_version(folder: Path, version: int | None = None) -> Stored:
+    """`folder` is a model folder, or one of its versions."""
+    if version is not None and version not in list_versions(folder):
+        raise ZeekmlError(f"{folder} has no version {version}; see: zeekml model list")
+    path = folder if (folder / _MANIFEST).is_file() else folder / "versions" / str(version or current_version(folder))
+
+    def damaged(cause: str) -> ZeekmlError:
+        return ZeekmlError(f"the model in {path} is damaged: {cause}; train again, or run: zeekml model rollback")
+
+    try:
+        manifest = json.loads((path / _MANIFEST).read_bytes())
+        if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
+            raise ZeekmlError(f"{path} does not hold a zeekml model: its {_MANIFEST} is another program's")
+        if isinstance(found := manifest.get("format_version"), int) and found > FORMAT_VERSION:
+            raise ZeekmlError(
+                f"the model in {path} has format version {found}, from a newer zeekml; "
+                f"this one reads up to {FORMAT_VERSION}, so upgrade it or train again"
+            )
+        tensors = (path / _TENSORS).read_bytes()
+    except FileNotFoundError as error:
+        raise damaged(f"{Path(error.filename).name} is missing") from None
+    except (ValueError, RecursionError):
+        raise damaged(f"{_MANIFEST} is not valid JSON") from None
+    if (checksum := manifest.pop("sha256", None)) != _checksum(manifest, tensors):
+        raise damaged("its files do not match their checksum")
+    return Stored(manifest, tensors, path, checksum)
+
+
+def _history(folder: Path) -> list[int]:
+    """The versions that have been in use, the latest last. Without a record, each was in its turn."""
+    versions = list_versions(folder)
+    if not (folder / "history").is_file():
+        return versions
+    return [
+        version
+        for version in map(int, re.findall(rb"\d{1,9}", (folder / "history").read_bytes()))
+        if version in versions
+    ]
+
+
+def _put_in_use(folder: Path, history: list[int]) -> None:
+    for name, versions in (("history", history), ("current", history[-1:])):
+        draft = folder / f".{name}-{secrets.token_hex(8)}"
+        try:
+            _write(draft, "".join(f"{version}\n" for version in versions).encode())
+            draft.replace(folder / name)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+def _checksum(manifest: dict[str, Any], data: bytes) -> str:
+    return hashlib.sha256(json.dumps(manifest, sort_keys=True).encode() + data).hexdigest()
+
+
+def _write(path: Path, data: bytes) -> None:
+    with path.open("wb") as file:
+        file.write(data)
+        file.flush()
+        os.fsync(file.fileno())
