@@ -60,8 +60,8 @@ def live_through(work: Path, hosts: int, days: int, every: int, mute_after: int)
             [n for result in results for n in result.notices + result.unraised], pipeline.model.version
         )
         if day == rollout + mute_after:
-            # It expires once two retrainings have had the chance to learn it.
-            until = MONDAY + 24 * (day + 2 * every + 1) * HOUR
+            # It expires once a retraining has had the chance to learn it.
+            until = MONDAY + 24 * (day + every) * HOUR
             (state / "allowlist").write_text(f"dst={AGENT} port=8443/tcp until={until:.0f}\n")
         if day % every == 0:
             run("train", *(work / f"conn.{each}.log" for each in range(day - every + 1, day + 1)), f"--state={state}")

@@ -1,4 +1,4 @@
-"""`python -m benchmarks.speed` times every feature through every interface. It needs Linux and 5 GB of temporary disk."""
+"""`python -m benchmarks.speed` times every feature through every interface. It needs Linux and 5 GB of disk."""
 
 import json
 import os

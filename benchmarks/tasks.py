@@ -21,8 +21,9 @@ import polars as pl
 import zeekml
 from zeekml.alerts.triage import Triage
 from zeekml.commands.main import main
+from zeekml.features.extract import measure_placed
 from zeekml.features.windows import Windows
-from zeekml.judge import Judge, measure_placed
+from zeekml.judge import Judge
 from zeekml.logs.locality import Locality
 from zeekml.logs.reader import open_log
 from zeekml.logs.survey import survey_log

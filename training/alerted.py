@@ -2,16 +2,18 @@
 
 import math
 from collections import defaultdict
+from itertools import compress
 
 import numpy as np
 from numpy.typing import NDArray
 
-from zeekml.alerts.allowlist import Rule
+from zeekml.alerts.allowlist import NOTES, Rule
 from zeekml.alerts.episodes import QUIET
 from zeekml.alerts.notice import Notice
 from zeekml.alerts.scope import Scope, ScopeIndex, scope_of
 from zeekml.features.context import LONG
-from zeekml.logs.flows import Flows
+from zeekml.logs.addresses import parse_address
+from zeekml.logs.flows import FLOW, Flows, Proto
 from zeekml.units import DAY
 
 
@@ -20,7 +22,7 @@ class Alerted:
 
     def __init__(self, notices: list[Notice], rules: tuple[Rule, ...]) -> None:
         periods = defaultdict[tuple[Scope, str], list[float]](list)
-        for notice in notices:
+        for notice in _not_muted(notices, rules):
             scope, measures = scope_of(notice), notice.evidence["measures"]
             # It may have begun before it stood out, and gone on until a reminder was due.
             period = [notice.evidence["began"] - LONG, notice.ts + DAY + QUIET]
@@ -41,3 +43,16 @@ class Alerted:
                     wanted &= ~rule.covers(own, own["ts"])
             covered[rows[wanted]] = True
         return covered
+
+
+def _not_muted(notices: list[Notice], rules: tuple[Rule, ...]) -> list[Notice]:
+    """An alert that was once marked as harmless stays so, even after its rule has expired."""
+    flows, muted = np.zeros(len(notices), FLOW), np.zeros(len(notices), bool)
+    flows[["ts", "orig_h", "resp_h", "resp_p", "proto"]] = [
+        (each.ts, parse_address(each.src), parse_address(each.dst), each.dst_port, Proto[each.proto.upper()])
+        for each in notices
+    ]
+    kinds = np.array([notice.kind for notice in notices])
+    for rule in rules:
+        muted |= rule.covers(flows, flows["ts"]) & np.isin(kinds, list(filter(rule.mutes, NOTES)))
+    return list(compress(notices, ~muted))

@@ -19,8 +19,10 @@ Judged = Iterable[tuple[Flows, Knowledge, int]]  # flows, what to judge them by,
 class History:
     def __init__(self, parts: Iterable[tuple[Flows, int]], locality: Locality, seed: int) -> None:
         self._tables, context, nothing = [PeakTable() for _ in range(PARTS)], new_context(seed), no_knowledge()
-        for flows, part in parts:
-            self._tables[part].add(measure(flows, locality, nothing, context))
+        for part, batches in groupby(parts, itemgetter(1)):
+            for flows, _ in batches:
+                self._tables[part].add(measure(flows, locality, nothing, context))
+            self._tables[part].compact()
 
     def knowledge(self) -> Knowledge:
         return PeakTable.knowledge(self._tables)

@@ -24,7 +24,10 @@ class PeakTable:
         values = pl.DataFrame(batch.columns(PEAKS), PEAKS, orient="row").with_columns(flows=pl.lit(1, pl.Float64))
         self._parts += [_gather(values.with_columns(key=batch.keys[level])) for level in _LEVELS]
         if sum(map(len, self._parts)) > 2 * MAX_KEYS:
-            self._parts = [_merge(self._parts)]
+            self.compact()
+
+    def compact(self) -> None:
+        self._parts = [_merge(self._parts)]
 
     @staticmethod
     def knowledge(tables: Iterable["PeakTable"]) -> Knowledge:

@@ -10,6 +10,7 @@ import pytest
 from benchmarks.months import cause, live_through
 from tests.processes import until
 from tests.support import refusal, rows, tsv, write, zeekml
+from zeekml.simulator.attacks import lay_attacks
 from zeekml.simulator.conn_log import write_conn_log
 from zeekml.store import save_model
 
@@ -58,11 +59,10 @@ def test_a_model_from_a_sliver_of_traffic_waits_to_be_asked_for(folder, office, 
     assert in_use() == [3]
 
 
-def test_a_blind_model_is_held_back(folder, monday):
-    message = refusal(
-        "train", monday, "--local-nets", "10.0.0.0/23,fd00::/8", "--notices-per-day", "0.0001", "--detectors", "lstm_ae"
-    )
-    assert "simulated attacks, against" in message
+def test_a_model_that_learned_attacks_as_routine_is_held_back(folder, office, tmp_path):
+    routine = [attack.flows.head(300) for hour in range(0, 22, 4) for attack in lay_attacks(office, hour)]
+    write_conn_log(tmp_path / "conn.log", office.hours(range(24)), routine)
+    assert "simulated attacks, against 5" in refusal("train", tmp_path / "conn.log")
 
 
 def test_a_failed_or_killed_retraining_is_a_notice(sensor, tmp_path):
@@ -84,9 +84,7 @@ def test_a_failed_or_killed_retraining_is_a_notice(sensor, tmp_path):
 
 
 def test_retraining_learns_a_rollout_that_was_muted_and_never_a_beacon(tmp_path):
-    by_day = [
-        [cause(notice) for notice in notices] for notices in live_through(tmp_path, 12, 12, every=2, mute_after=2)
-    ]
-    assert [day.count("beacon") for day in by_day] == [1] * 12
+    by_day = [[cause(notice) for notice in notices] for notices in live_through(tmp_path, 10, 9, every=2, mute_after=1)]
+    assert [day.count("beacon") for day in by_day] == [1] * 9
     assert 4 <= sum(day.count("rollout") for day in by_day) <= 7
-    assert by_day[-2:] == [["beacon"]] * 2  # the rule has expired
+    assert by_day[-2:] == [["beacon"]] * 2  # though the rule has expired

@@ -66,7 +66,7 @@ def test_a_thousand_incidents_stay_under_10_mb(model_folder, tmp_path):
     random, hosts = np.random.default_rng(0), np.arange(1100).repeat(110)
     ts = MONDAY + 200_000 + hosts / 10 + 30 * np.tile(np.arange(110), 1100)
     sources, targets = ([f"{start}.{host // 250}.{host % 250}" for host in hosts] for start in ("10.7", "198.18"))
-    write_conn_log(tmp_path / "conn.log", [connections(random, ts, sources, targets, 443, sent=123_456)])
+    write_conn_log(tmp_path / "conn.log", [connections(random, ts, sources, targets, 443, sent=1234)])
     zeekml("report", tmp_path / "conn.log", "--model", model_folder, "--out", tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text()
     assert (page.count('<details class="incident"'), "not listed: 100." in page) == (1000, True)

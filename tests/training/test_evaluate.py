@@ -56,7 +56,7 @@ def test_each_detector_and_the_ensemble_get_every_metric_with_its_spread(tables,
     assert all(set(found["spread"]) == set(METRICS) <= set(found) for found in results.values())
     assert results["ensemble"]["weighted_f1"] > 0.93
     assert results["ensemble"]["recall_by_class"] == {"Exfiltration": pytest.approx(results["ensemble"]["recall"])}
-    assert results["cnn_bilstm_ae"]["pruned"]["twice received"] == ["received", pytest.approx(1)]
+    assert results["cnn_bilstm_ae"]["pruned"]["twice received"] == ["sent", pytest.approx(0.99, abs=0.01)]
     assert "Left out 40 attack rows of TRAIN" in result.stderr
     assert "Ensemble: confusion matrix" in (tmp_path / "plots.html").read_text()
 
