@@ -35,10 +35,9 @@ SENSOR: Preset = {
     "denoising_lstm_ae": Recipe(_QUICK, {"noise": 0.1}),
 }
 
-# Rows of a table have no context to lean on, so the map is finer.
 _LONGER = Schedule(batch=128, rate=1e-2, steps=400)
 TABLES: Preset = {
-    SOVAE: Recipe(SENSOR[SOVAE].schedule, {"side_i": 12}),
+    SOVAE: SENSOR[SOVAE],
     "cnn_bilstm_ae": Recipe(_LONGER),
     "lstm_ae": Recipe(_LONGER),
     "denoising_lstm_ae": Recipe(_LONGER, {"noise": 0.1}),

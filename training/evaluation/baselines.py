@@ -14,7 +14,8 @@ from ..presets import SENSOR, Recipe
 from ..selection import Selection
 from .dataset import Rows
 from .scaling import log_min_max
-from .trial import Scored, Trial, sovae_errors
+from .trial import Trial, sovae_errors
+from .weighing import Scored
 
 
 class DenseAutoencoder(Detector):

@@ -10,14 +10,13 @@ import torch
 from zeekml.errors import ZeekmlError
 from zeekml.models.build import build_detector
 from zeekml.models.kinds import DETECTORS, SOVAE
-from zeekml.models.som import Som
 
-from ..fitting import fit_som
 from ..presets import PAPER
 from ..selection import Selection
 from .baselines import denoising_autoencoder, fit_autoencoder, isolation_forest, vae, without_maps
 from .dataset import Rows
-from .trial import METHODS, Scores, Trial, either, sovae_errors
+from .trial import METHODS, Trial, sovae_errors
+from .weighing import Scores, either, fit_map
 
 _SHARES = (0.01, 0.03, 0.05)
 _BATCHES = (32, 64, 128, 256, 512)
@@ -79,8 +78,7 @@ def quantization(trial: Trial) -> dict[str, float]:
 
     def error(rows: Rows) -> float:
         torch.manual_seed(trial.seed)
-        som, x = Som(8, rows.shape[1]), torch.from_numpy(rows)
-        fit_som(som, x, PAPER[SOVAE].schedule.som_rate)
+        som, x = fit_map(rows, 8, PAPER[SOVAE].schedule.som_rate), torch.from_numpy(rows)
         return float((x - som.weights[som(x)]).square().sum(1).mean())
 
     return {name: error(rows) for name, rows in inputs.items()}

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from .dataset import Dataset
-from .trial import Scores
+from .weighing import Scores
 
 METRICS = ("accuracy", "precision", "recall", "weighted_f1", "attack_f1", "fpr", "fnr", "auc")
 

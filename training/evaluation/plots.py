@@ -9,7 +9,7 @@ from zeekml.report.page import render
 from .dataset import Dataset
 from .metrics import confusion
 from .results import Evaluation
-from .trial import Scores
+from .weighing import Scores
 
 _CURVE_POINTS = 500
 

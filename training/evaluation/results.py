@@ -15,7 +15,8 @@ from ..fitting import Advance
 from .dataset import Dataset, Mask, Rows
 from .experiments import MEASURED, SCORED
 from .metrics import METRICS, summarise
-from .trial import Scores, Trial
+from .trial import Trial
+from .weighing import Scores
 
 _HEADINGS = ("accuracy", "precision", "recall", "weighted F1", "attack F1", "FPR", "FNR", "AUC")
 

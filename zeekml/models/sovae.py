@@ -2,9 +2,7 @@
 
 from dataclasses import dataclass
 
-import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor, nn
 
 from zeekml.models.detector import Detector
@@ -67,11 +65,6 @@ class Sovae(Detector):
 
     def split(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return x[:, : self.config.features_i], x[:, self.config.features_i :]
-
-    def neurons(self, rows: NDArray[np.float32]) -> NDArray[np.int64]:
-        """Return where each row lies on the map of X_I."""
-        blocks = torch.from_numpy(rows).split(self.block)
-        return torch.cat([self.som_i(self.split(x.to(self.som_i.weights.device))[0]) for x in blocks]).cpu().numpy()
 
     def loss(self, x: Tensor) -> Tensor:
         """Equation 5: E1, plus E2 weighted by E1, plus beta times the KL divergence."""
