@@ -6,6 +6,7 @@ from tempfile import TemporaryDirectory
 
 import click
 
+from zeekml.alerts.casebook import Casebook
 from zeekml.logs.locality import Locality
 from zeekml.logs.reader import open_log
 from zeekml.models.device import prepare_device
@@ -30,7 +31,13 @@ def main(hosts: int, days: int, seed: int) -> None:
         path = Path(scratch, "conn.log")
         write_conn_log(path, campus.hours(range(24)))
         with open_log([str(path)]) as log:
-            train_into(Path(scratch, "model"), log, Locality(), plan := Plan(prepare_device("cpu"), seed))
+            train_into(
+                Path(scratch, "model"),
+                log,
+                Locality(),
+                plan := Plan(prepare_device("cpu"), seed),
+                Casebook(Path(scratch)),
+            )
         pipeline = Pipeline(load_model(Path(scratch, "model"), plan.device))
         write_conn_log(path, campus.hours(range(24, 24 * (1 + days))), [beacon.flows])
         counts = Counter[str]()

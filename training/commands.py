@@ -59,7 +59,6 @@ def train(
     from zeekml.logs.reader import open_log
     from zeekml.models.device import prepare_device
 
-    from .alerted import Alerted
     from .members import Plan
     from .run import train_into
 
@@ -69,12 +68,10 @@ def train(
             exclusions = parse_exclusions(exclude)
         except ValueError as error:
             raise click.BadParameter(str(error), param_hint="--exclude") from None
-        if not learn_alerted and (alerts := Casebook(state).alerts_of(folder)):
-            exclusions.append(Alerted(alerts, rules))
         plan = Plan(prepare_device(device), seed, notices_per_day, detectors, preset, rules)
         with open_log(logs, since, until, reread=True) as log:
             log.exclusions = exclusions
-            train_into(folder, log, locality, plan, force)
+            train_into(folder, log, locality, plan, Casebook(state), learn_alerted=learn_alerted, force=force)
 
 
 @click.command()

@@ -34,7 +34,7 @@ def run_demo(folder: Path, device: str, seed: int) -> None:
 
     click.secho(f"All traffic here is simulated: an office of {_HOSTS} workstations. Learning its Monday.\n", bold=True)
     with open_log([str(monday)]) as log:
-        train_into(folder / "model", log, Locality(), plan)
+        train_into(folder / "model", log, Locality(), plan, Casebook(folder))
     click.secho("\nHidden in its Tuesday:", bold=True)
     click.echo("\n".join(f"  {attack.story}" for attack in attacks))
     click.secho("\nScoring Tuesday.\n", bold=True)

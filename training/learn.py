@@ -74,6 +74,7 @@ def learn(log: Iterable[Flows], survey: Survey, plan: Plan, stage: Stages = no_s
         "preset": plan.preset,
         "selection": asdict(selection),
         "pruned": {name: twin for name, (twin, _) in pruned.items()},
+        "alerted": [],
         "left_out": [notice.msg for notice in dry_run.suspects],
     }
     budget = replace(budget, counts=dry_run.counts, worst_host=dry_run.worst_host)

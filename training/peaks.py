@@ -4,13 +4,14 @@ from collections.abc import Iterable
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from zeekml.features.catalog import PEAKS
 from zeekml.features.extract import Measured
-from zeekml.features.knowledge import Knowledge, index_knowledge
+from zeekml.features.knowledge import Knowledge, index_knowledge, knowledge_values
 
 MAX_KEYS = 250_000
-_LEVELS = ("host", "route", "area", "service", "network")
+LEVELS = ("host", "route", "area", "service", "network")
 
 
 class PeakTable:
@@ -22,9 +23,16 @@ class PeakTable:
 
     def add(self, batch: Measured) -> None:
         values = pl.DataFrame(batch.columns(PEAKS), PEAKS, orient="row").with_columns(flows=pl.lit(1, pl.Float64))
-        self._parts += [_gather(values.with_columns(key=batch.keys[level])) for level in _LEVELS]
+        self._parts += [_gather(values.with_columns(key=batch.keys[level])) for level in LEVELS]
         if sum(map(len, self._parts)) > 2 * MAX_KEYS:
             self.compact()
+
+    def inherit(self, knowledge: Knowledge, wanted: NDArray[np.bool_] | slice = slice(None)) -> "PeakTable":
+        values = pl.DataFrame(knowledge_values(knowledge)[wanted], ["flows", *PEAKS], orient="row")
+        self._parts.append(
+            values.select(pl.Series("key", knowledge.keys[wanted]), pl.col("flows").cast(pl.Float64), *PEAKS)
+        )
+        return self
 
     def compact(self) -> None:
         self._parts = [_merge(self._parts)]

@@ -25,7 +25,7 @@ from .parts import PARTS, around
 # Whatever the budget. Weaker episodes are mostly harmless, and learning them hides little.
 _SUSPICIOUS = 1.2
 _RECENT_PARTS, _RECENT_BATCHES = 3, 6
-_MAX_LISTED = 1000
+MAX_LISTED = 1000
 _MAX_OWNERS = 20_000  # for each part and behaviour
 
 
@@ -64,7 +64,7 @@ def replay(model: Model, batches: Judged, rules: tuple[Rule, ...]) -> Replay:
             by_host.update(fired := hosts[firings["number"] > 0].tolist())
             if threshold == _SUSPICIOUS:
                 distrusted[part].update(fired)
-                first = np.flatnonzero(firings["number"] == 1)[: _MAX_LISTED - len(suspects)]
+                first = np.flatnonzero(firings["number"] == 1)[: MAX_LISTED - len(suspects)]
                 suspects += [write_up(firings[row], evidence, row, threshold) for row in first.tolist()]
         for kind, seen in enumerate(notable[part]):
             rows = np.flatnonzero(evidence.strengths[:, kind] >= NOTABLE)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from zeekml.alerts.casebook import NOT_KEPT, Casebook
 from zeekml.alerts.notice import Notice
 from zeekml.commands.terminal import describe_notice, describe_survey, progress_bars, warn
 from zeekml.errors import ZeekmlError
@@ -21,30 +22,50 @@ from zeekml.store import load_model, save_model
 from zeekml.units import counted
 from zeekml.versions import check_folder, use_version
 
+from .alerted import Alerted
 from .comparison import compare
 from .learn import learn
 from .members import Plan
+from .replay import MAX_LISTED
 
 _SHOWN = 10
 
 
-def train_into(folder: Path, log: ConnLog, locality: Locality, plan: Plan, force: bool = False) -> None:
+def train_into(
+    folder: Path,
+    log: ConnLog,
+    locality: Locality,
+    plan: Plan,
+    casebook: Casebook,
+    *,
+    learn_alerted: bool = False,
+    force: bool = False,
+) -> None:
     """Unless `force`, a model that is clearly worse than the one in use is saved and not put in use."""
     check_folder(folder)
+    current = _model_in_use(folder, plan)
+    alerted = Alerted([] if learn_alerted else casebook.alerts_of(folder), plan.rules, current)
+    log.exclusions = [*log.exclusions, *[alerted] * alerted.has_cases]
     with progress_bars() as bars:
         survey = survey_log(bars.reading("Reading", log), locality)
     left_out = [f"{text}: {counted(count, 'flow')} left out" for text, count in log.excluded.items()]
     warn([*log.damage.describe(), *left_out])
     with progress_bars() as bars:
         learned = learn(log, survey, plan, bars.stage)
-    model, worse = learned.model, list[str]()
+    model, worse = replace(learned.model, knowledge=alerted.restore(learned.model.knowledge)), list[str]()
+    model = replace(model, training=model.training | {"alerted": list(alerted.incidents)[:MAX_LISTED]})
     lines = [*describe_survey(survey), *_describe_features(model)]
-    if current := _model_in_use(folder, plan):
-        text, worse = compare(learned, current, plan.rules)
+    if current:
+        text, worse = compare(replace(learned, model=model), current, plan.rules)
         lines.append(f"Compared:  {text}")
     version = save_model(replace(model, training=model.training | {"worse": worse}) if worse else model, folder)
     if force or not worse:
         use_version(folder, version)
+    try:
+        cases = [replace(notice, evidence=notice.evidence | {"in_training": True}) for notice in learned.suspects]
+        casebook.keep(cases, f"{folder.absolute()}, in training version {version}")
+    except (OSError, ZeekmlError) as error:
+        warn([f"{NOT_KEPT}: {error}"])
     lines += [f"Model:     {folder} (version {version})", "", *_describe_suspects(learned.suspects)]
     click.echo("\n".join([*lines, describe_budget(model.budget)]))
     if worse and not force:
@@ -80,8 +101,8 @@ def _describe_suspects(suspects: list[Notice]) -> list[str]:
         return ["Nothing in this log stood out from the rest of it."]
     more = f"and {len(suspects) - _SHOWN:,} more, which `zeekml model show` lists" * (len(suspects) > _SHOWN)
     return [
-        f"Left out {counted(len(suspects), 'suspicious episode')}, which would raise a notice if seen again "
-        '("before" means in the rest of this log):',
+        f"Left out {counted(len(suspects), 'suspicious episode')}, which would raise a notice if seen again; "
+        'mute any that is harmless ("before" means in the rest of this log):',
         *map(describe_notice, suspects[:_SHOWN]),
         more,
     ]

@@ -54,17 +54,17 @@ class Model:
 
     def save(self, folder: Place) -> int:
         """Add it to a model folder as the version in use, and return its number."""
-        use_version(Path(folder), version := save_model(self._parts, Path(folder)))
+        use_version(_path(folder), version := save_model(self._parts, _path(folder)))
         return version
 
     def score(
         self, traffic: Traffic, *, notices_per_day: float | None = None, allowlist: Place | None = None
     ) -> Scored:
         """Score the traffic as `zeekml score` does. Each call starts afresh, and writes nothing."""
-        if allowlist and not Path(allowlist).is_file():
+        if allowlist and not _path(allowlist).is_file():
             raise ZeekmlError(f"{allowlist}: no such file")
         model = replace(self._parts, budget=self._parts.budget.of(notices_per_day))
-        pipeline = Pipeline(model, read_allowlist(Path(allowlist)) if allowlist else (), with_scores=True)
+        pipeline = Pipeline(model, read_allowlist(_path(allowlist)) if allowlist else (), with_scores=True)
         tables, notices = [], []
         with _opened(traffic) as log:
             for flows in read_ahead(log):
@@ -99,7 +99,7 @@ def train(
 
 def load(folder: Place, *, device: str = "auto") -> Model:
     """Load the version in use from a model folder, or the one whose own folder this is."""
-    return Model(load_model(Path(folder).expanduser(), prepare_device(device)))
+    return Model(load_model(_path(folder), prepare_device(device)))
 
 
 @contextmanager
@@ -109,10 +109,14 @@ def _opened(traffic: Traffic, since: float = -math.inf, until: float = math.inf)
         yield (log := FrameLog(from_pandas(traffic)))
     else:
         places = [traffic] if isinstance(traffic, str | os.PathLike) else traffic
-        with open_log([str(Path(place).expanduser()) for place in places], since, until, reread=True) as log:
+        with open_log([str(_path(place)) for place in places], since, until, reread=True) as log:
             yield log
     if damage := log.damage.describe():
         warnings.warn("\n".join(damage), stacklevel=4)
+
+
+def _path(place: Place) -> Path:
+    return Path(place).expanduser()
 
 
 def _listed(values: str | Iterable[str]) -> list[str]:

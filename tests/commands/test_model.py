@@ -1,10 +1,12 @@
 """A model's life: versions, retraining, and what a retraining may learn."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
 from benchmarks.months import cause, live_through
@@ -12,6 +14,8 @@ from tests.processes import until
 from tests.support import refusal, rows, tsv, write, zeekml
 from zeekml.simulator.attacks import lay_attacks
 from zeekml.simulator.conn_log import write_conn_log
+from zeekml.simulator.office import MONDAY
+from zeekml.simulator.traffic import connections
 from zeekml.store import save_model
 
 pytestmark = pytest.mark.usefixtures("quick_training")
@@ -63,6 +67,28 @@ def test_a_model_that_learned_attacks_as_routine_is_held_back(folder, office, tm
     routine = [attack.flows.head(300) for hour in range(0, 22, 4) for attack in lay_attacks(office, hour)]
     write_conn_log(tmp_path / "conn.log", office.hours(range(24)), routine)
     assert "simulated attacks, against 5" in refusal("train", tmp_path / "conn.log")
+
+
+def test_an_alert_on_a_familiar_service_is_not_learned_and_the_service_stays_familiar(folder, office, tmp_path):
+    random, start = np.random.default_rng(0), np.array([MONDAY + 34 * 3600])
+    # Every workstation's polls of the mail server go out with its upload.
+    uploads = connections(random, start.repeat(8), office.workstations, "198.51.100.25", 993, duration=60, sent=2e9)
+    write_conn_log(log := tmp_path / "conn.log", office.hours(range(24, 48)), [uploads])
+    before = zeekml("score", log).stdout
+    assert "Alerted on, and not muted" in zeekml("train", log).stderr
+    assert "sent 2 GB to 198.51.100.25" in zeekml("model", "show").stdout
+    assert re.findall(r"UTC  (\w+)", zeekml("score", log).stdout) == re.findall(r"UTC  (\w+)", before)
+
+
+def test_an_episode_that_training_left_out_can_be_explained_muted_and_then_learned(office, attacks, tmp_path):
+    scan = attacks["scan"].flows
+    write_conn_log(log := tmp_path / "conn.log", office.hours(range(24)), [scan.with_columns(scan["ts"] - 86400)])
+    uid = re.search(r"uid (\S+)", zeekml("train", log).stdout)[1]
+    assert "left out of training" in zeekml("explain", uid).stdout
+    zeekml("mute", uid)
+    assert "Replaced in" in zeekml("mute", uid, "--for", "ever").stdout
+    assert "has 1 rule." in zeekml("mute", "--list").stdout
+    assert "Nothing in this log stood out" in zeekml("train", log).stdout
 
 
 def test_a_failed_or_killed_retraining_is_a_notice(sensor, tmp_path):

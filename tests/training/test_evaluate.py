@@ -149,9 +149,11 @@ def test_the_baselines_run(tables):
         (table(300, 9).drop("Label").write_csv(), "has no column 'label' for --label; likely ones are: attack_cat"),
         (table(300, 9).write_csv(include_header=False), "does not name the columns"),
         (table(300, 9).write_ndjson(), "evaluate reads CSV and TSV"),
+        ("Flows by day\n" + table(300, 9).write_csv(), "remove any title"),
+        (table(300, 9).write_csv(separator=";", decimal_comma=True), "is ambiguous; save numbers with a decimal point"),
         ("", "the file is empty"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_an_unusable_table_is_a_clear_error(content, cause, tables, tmp_path):
     assert cause in refusal("evaluate", tables[0], write(tmp_path / "bad.csv", content), "--label=Label")

@@ -34,6 +34,7 @@ _IDENTITY_NAME = re.compile(
 )
 # And by content, under any other name.
 _IDENTITY_TEXT = r"^\d+(\.\d+){3}|^[0-9a-fA-F]*:[0-9a-fA-F]*:|^\d+[-/.]\d+[-/.]\d+"
+_GROUPED_DIGITS = r"^[-+]?\d+([,.'\s]\d+)+$"
 _IOT_23_GAP = "   "  # between its label columns, within Zeek's last one
 
 
@@ -101,8 +102,12 @@ def _find_layout(lines: pl.Series, name: str) -> tuple[Layout, str]:
     text = heading.removeprefix("#fields\t").replace(_IOT_23_GAP, "\t") if heading.startswith("#") else heading
     separator = max(SEPARATORS, key=text.count)
     names = unquoted(text, separator)
-    if text.lstrip().startswith(("{", "[")) or len(names) < 2 or "\0" in text:
+    if text.lstrip().startswith(("{", "[")) or "\0" in text:
         raise ZeekmlError(f"{name}: not a table of rows and columns in UTF-8; evaluate reads CSV and TSV")
+    if len(set(names) - {""}) < 3:
+        raise ZeekmlError(
+            f"{name}: its first line, {text[:40]!r}, does not name three columns; remove any title above them"
+        )
     if sum(bool(re.fullmatch(r"[-+\d.eE]+", cell)) for cell in names[:-1]) > len(names) / 3:
         if len(names) != len(_UNSW_NB15.split()):
             raise ZeekmlError(f"{name}: its first row does not name the columns, and they are not UNSW-NB15's 49")
@@ -134,6 +139,11 @@ def _convert(cells: pl.DataFrame, name: str, label: str, damage: Damage) -> Tabl
             text = text.set(values.is_not_null() | text.is_in(UNSET_TEXT).fill_null(True), None)
             if text.str.contains(_IDENTITY_TEXT).sum() > len(text) / 2:
                 continue
+            if len(grouped := text.str.contains(_GROUPED_DIGITS).arg_true()):
+                raise ZeekmlError(
+                    f"{name}:{cells['line'][grouped[0]]}: {column.name} {text[grouped[0]]!r} is ambiguous; "
+                    "save numbers with a decimal point and no thousands separators"
+                )
             words.append(text.cast(pl.Categorical))
         numbers.append(values)
     return Table(name, labels, pl.DataFrame(numbers), pl.DataFrame(words), None)

@@ -15,6 +15,7 @@ from zeekml.units import DAY
 FORMAT_VERSION = 1
 RETENTION = 90 * DAY
 MAX_CASES = 10_000  # of each outcome, so that muted or summarised ones never push out those that were raised
+NOT_KEPT = "Evidence for `zeekml explain` was not kept; choose a folder with --state"
 _SCHEMA = f"""
 CREATE TABLE IF NOT EXISTS cases (
     incident TEXT, number INTEGER, outcome TEXT, uid BLOB, ts REAL, stored REAL, rule TEXT, summary TEXT, notice TEXT,
@@ -53,7 +54,7 @@ class Casebook:
                         json.dumps(fields),
                     ),
                 )
-            for outcome in ("raised", "summarised", "muted"):
+            for outcome in ("raised", "summarised", "muted", "left out of training"):
                 database.execute(
                     "DELETE FROM cases WHERE outcome = :outcome AND stored <= max(:oldest, coalesce((SELECT stored "
                     "FROM cases WHERE outcome = :outcome ORDER BY stored DESC LIMIT 1 OFFSET :most), 0))",
@@ -78,7 +79,7 @@ class Casebook:
         """Return the incidents that this folder's models reported, one by one or in a crowd."""
         return [
             notice
-            for notice in self._select("outcome != 'muted'")
+            for notice in self._select("outcome IN ('raised', 'summarised')")
             if notice.has_flow
             and "drift" not in notice.evidence
             and Path(notice.evidence["model"]).resolve().is_relative_to(model_folder.resolve())

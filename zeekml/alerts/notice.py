@@ -9,6 +9,8 @@ from typing import Any
 from zeekml.logs.flows import Proto, port_name
 from zeekml.logs.zeek_tsv import escape
 
+_OUTCOMES = {"rule": "muted", "summary": "summarised", "in_training": "left out of training"}  # by key of the evidence
+
 
 @dataclass(frozen=True)
 class Notice:
@@ -47,7 +49,7 @@ class Notice:
 
     @property
     def outcome(self) -> str:
-        return "muted" if "rule" in self.evidence else "summarised" if "summary" in self.evidence else "raised"
+        return next((outcome for key, outcome in _OUTCOMES.items() if key in self.evidence), "raised")
 
     def as_json(self) -> dict[str, Any]:
         return vars(self) | {"uid": escape(self.uid) if self.uid else "", "type": self.kind, "outcome": self.outcome}

@@ -8,6 +8,7 @@ from typing import Any
 
 from zeekml.alerts.episodes import QUIET
 from zeekml.alerts.notice import Notice
+from zeekml.logs.score_files import names_json
 from zeekml.logs.zeek_tsv import UNSET_FIELD, escape, footer, header
 
 _TYPES = {
@@ -44,7 +45,7 @@ class NoticeFormat:
     """The form follows the file's name."""
 
     def __init__(self, name: Path) -> None:
-        self._as_json = bool({".json", ".jsonl", ".ndjson"} & {suffix.lower() for suffix in name.suffixes[-2:]})
+        self._as_json = names_json(name)
 
     def header(self) -> str:
         return "" if self._as_json else header("notice", _TYPES, datetime.now(UTC))

@@ -1,7 +1,9 @@
 """Which flows an incident is about."""
 
+import time
 from collections import defaultdict
 from collections.abc import Iterator
+from datetime import UTC, datetime
 from typing import NamedTuple
 
 import numpy as np
@@ -39,10 +41,13 @@ def is_from_many(measures: dict[str, float]) -> bool:
     return measures["route_flows"] > 2 * measures["channel_flows_minute"]
 
 
-def narrowest_rule(notice: Notice) -> str:
+def narrowest_rule(notice: Notice, span: float | None = None) -> str:
     src, dst, port, proto = scope_of(notice)
     parts = [f"src={src}"] * bool(src) + [f"dst={dst}", f"port={port}/{proto}"] * bool(dst)
-    return " ".join([*parts, f"type={notice.kind}"])
+    parts.append(f"type={notice.kind}")
+    if span:
+        parts.append(f"until={datetime.fromtimestamp(max(time.time(), notice.ts) + span, UTC):%Y-%m-%dT%H:%MZ}")
+    return " ".join(parts)
 
 
 class ScopeIndex:

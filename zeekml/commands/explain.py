@@ -8,7 +8,7 @@ import click
 
 from zeekml.commands import options
 from zeekml.logs.zeek_tsv import escape
-from zeekml.units import format_time
+from zeekml.units import MINUTE, format_time
 
 if TYPE_CHECKING:
     from zeekml.alerts.notice import Notice
@@ -44,7 +44,7 @@ def _describe_evidence(notice: "Notice", history: list["Notice"]) -> list[str]:
 
     evidence = notice.evidence
     detectors = ", ".join(f"{name} {score:.2f}" for name, score in evidence["detectors"].items())
-    outcome = "raised"
+    outcome = notice.outcome
     if "rule" in evidence:
         outcome = f"muted by the rule: {evidence['rule']}"
     elif "summary" in evidence:
@@ -52,6 +52,9 @@ def _describe_evidence(notice: "Notice", history: list["Notice"]) -> list[str]:
     fields = scope_of(notice).fields
     in_json = " and ".join(f'."{name}" == {json.dumps(value)}' for name, value in fields.items())
     in_tsv = " && ".join(f'$c["{name}"] == "{value}"' for name, value in fields.items())
+    if evidence["behaviour"] == "scan":  # nothing but the time tells a scan's flows from the host's others
+        since = int(evidence["began"] - MINUTE)
+        in_json, in_tsv = f"{in_json} and .ts >= {since}", f'{in_tsv} && $c["ts"] >= {since}'
     return [
         f"  {'':<38}{'observed':>12}{'usual':>14}",
         *(f"  {label:<38}{observed:>12}{usual:>14}" for label, observed, usual in evidence["drivers"]),

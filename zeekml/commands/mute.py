@@ -1,7 +1,6 @@
 """`zeekml mute`."""
 
 import time
-from datetime import UTC, datetime
 from pathlib import Path
 
 import click
@@ -36,6 +35,7 @@ def mute(
     from zeekml.alerts.allowlist import read_allowlist
     from zeekml.alerts.casebook import Casebook
     from zeekml.alerts.scope import narrowest_rule
+    from zeekml.commands.output_file import output_file
 
     path, casebook = options.allowlist_path(allowlist, state), Casebook(state)
     rules = read_allowlist(path)
@@ -50,14 +50,15 @@ def mute(
     notice = casebook.find(name)[-1]
     if not notice.has_flow:
         raise ZeekmlError(f"{name} is a summary; mute one of the notices that `zeekml explain {name}` lists")
-    line = narrowest_rule(notice)
-    if span:
-        line += f" until={datetime.fromtimestamp(max(time.time(), notice.ts) + span, UTC):%Y-%m-%dT%H:%MZ}"
-    line += f"  # {' '.join(comment.split()) or f'incident {notice.incident}'}"
-    unfinished = path.exists() and path.read_bytes()[-1:] not in (b"", b"\n")
-    with path.open("a", encoding="utf-8", errors="replace") as file:
-        file.write("\n" * unfinished + line + "\n")
-    click.echo(f"Added to {path}:\n  {line}")
+    line = f"{narrowest_rule(notice, span)}  # " + ": ".join(
+        [f"incident {notice.incident}", *[" ".join(comment.split())] * bool(comment)]
+    )
+    lines = path.read_bytes().split(b"\n") if path.exists() else []
+    alike = {rule.line for rule in rules if rule.text.partition(" until=")[0] == narrowest_rule(notice)}
+    kept = [text for number, text in enumerate(lines, 1) if number not in alike]
+    with output_file(path) as file:
+        file.write(b"\n".join([*(kept if kept and kept[-1] else kept[:-1]), line.encode(errors="replace"), b""]))
+    click.echo(f"{'Replaced in' if alike else 'Added to'} {path}, where you can delete it to undo this:\n  {line}")
 
 
 def _describe_expiry(until: float) -> str:

@@ -11,7 +11,9 @@ from zeekml.commands import options
 @click.command()
 @options.logs
 @click.option("--notices", type=options.FILE, help="Write a Zeek notice.log here: TSV, or JSON lines if it is *.json.")
-@click.option("--scores", type=options.FILE, help="Write each flow's scores here: CSV, or Parquet if it is *.parquet.")
+@click.option(
+    "--scores", type=options.FILE, help="Write each flow's scores here: CSV, unless it is *.parquet or *.json."
+)
 @click.option("--json", "as_json", is_flag=True, help="Print the incidents as one JSON list.")
 @options.scoring
 def score(

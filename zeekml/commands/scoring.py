@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from zeekml.alerts.allowlist import read_allowlist
-from zeekml.alerts.casebook import Casebook
+from zeekml.alerts.casebook import NOT_KEPT, Casebook
 from zeekml.alerts.notice import Notice
 from zeekml.alerts.notice_log import NoticeFormat
 from zeekml.commands.options import allowlist_path
@@ -113,7 +113,7 @@ def score_log(
             try:
                 casebook.keep(notices + unraised, pipeline.model.version)
             except (OSError, ZeekmlError) as error:
-                warnings.add(f"Evidence for `zeekml explain` was not kept; choose a folder with --state: {error}")
+                warnings.add(f"{NOT_KEPT}: {error}")
 
         write(form.header())
         for flows in bars.reading("Scoring", log):

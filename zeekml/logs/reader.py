@@ -22,6 +22,7 @@ from zeekml.logs.frames import parse_frame
 from zeekml.logs.order import Lateness, oldest_first
 from zeekml.logs.repeats import Repeats
 from zeekml.logs.sources import Source, find_sources
+from zeekml.units import format_time
 
 
 class ConnLog:
@@ -63,7 +64,9 @@ class ConnLog:
         if not useful and any(self.excluded.values()):
             raise ZeekmlError(f"no flow is left without these: {', '.join(self.excluded)}")
         if not useful:
-            raise ZeekmlError(f"none of the {read:,} flows starts at or after --since and before --until")
+            bounds = (("at or after --since", self._since), ("before --until", self._until))
+            asked = " and ".join(f"{name} ({format_time(time)})" for name, time in bounds if math.isfinite(time))
+            raise ZeekmlError(f"none of the {read:,} flows starts {asked}; zeekml inspect gives the log's period")
         self._sources = [source for source in self._sources if source in useful]  # spares later readings
 
     def _read(self, index: int, source: Source, repeats: Repeats) -> Iterator[Flows]:
@@ -104,7 +107,9 @@ def _screen(
     repeated = repeats.find(flows)
     damage.repeated.add_lines(name, lines[repeated].tolist(), "a copy of an earlier row")
     late = lines[lateness.find(flows) & ~repeated].tolist()
-    damage.late.add_lines(name, late, "hours older than the rows above it; sort the log by ts")
+    damage.late.add_lines(
+        name, late, "hours older than the rows above it; put the log in Zeek's order, by ts + duration"
+    )
     return flows[~repeated] if repeated.any() else flows
 
 

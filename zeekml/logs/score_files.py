@@ -1,4 +1,4 @@
-"""Each flow's scores, as CSV or Parquet."""
+"""Each flow's scores, as CSV, JSON lines or Parquet."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -11,6 +11,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from zeekml.logs.flows import Flows
+
+
+def names_json(name: Path) -> bool:
+    """A further suffix may say how it is compressed."""
+    return bool({".json", ".jsonl", ".ndjson"} & {suffix.lower() for suffix in name.suffixes[-2:]})
 
 
 def score_table(flows: Flows, scores: Mapping[str, NDArray[np.float32]]) -> pl.DataFrame:
@@ -29,8 +34,11 @@ def scores_file(file: IO[bytes], name: Path) -> Iterator[Callable[[pl.DataFrame]
         table = table.with_columns(pl.col("uid").str.replace(r"^[=+\-@\t\r]", "'$0"))
         written += file.write(table.write_csv(include_header=not written, float_precision=6).encode())
 
+    def as_json(table: pl.DataFrame) -> None:
+        file.write(table.write_ndjson().encode())
+
     if name.suffix.lower() != ".parquet":
-        yield as_csv
+        yield as_json if names_json(name) else as_csv
         return
     # Polars cannot add to a Parquet file, so the batches wait on disk.
     with TemporaryDirectory(prefix="zeekml-") as scratch:

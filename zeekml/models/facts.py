@@ -20,6 +20,7 @@ def model_facts(model: Model) -> dict[str, list[str]]:
         "Detectors": [f"{TITLES[name]}, on {len(member.features)} features" for name, member in model.members.items()],
         "Budget": [describe_budget(model.budget)],
         "Left out": training["left_out"],
+        "Alerted": training.get("alerted", []),
         "Worse": training.get("worse", []),
     }
     return {title: lines for title, lines in facts.items() if lines}

@@ -12,11 +12,12 @@ from zeekml.alerts.episodes import QUIET
 from zeekml.alerts.evidence import NOTABLE, Evidence
 from zeekml.alerts.notice import Notice
 from zeekml.alerts.scope import ScopeIndex, scope_of
-from zeekml.features.context import LONG, SCAN
+from zeekml.features.context import LONG
 from zeekml.logs.flows import Flows
 from zeekml.models.behaviours import BEHAVIOURS
 from zeekml.pipeline import Pipeline
 from zeekml.report.figures import score_histogram
+from zeekml.units import MINUTE
 
 MAX_INCIDENTS = 1000
 BINS, CALLS, UIDS = 60, 100, 20
@@ -38,13 +39,12 @@ class Incident:
     @property
     def start(self) -> float:
         """Its flows begin before they stand out."""
-        evidence = self.notice.evidence
-        if evidence["behaviour"] in ("scan", "inbound_flood"):
-            return float(evidence["began"] - SCAN / 10)
-        measures = evidence["measures"]
-        return float(
-            min(evidence["began"], self.notice.ts - min(measures["channel_age"], LONG) - measures["duration"]) - 1
-        )
+        began, measures = self.notice.evidence["began"], self.notice.evidence["measures"]
+        start = began - measures["duration"] - MINUTE
+        # Every call to a new address is part of it. Earlier calls to a familiar one are not.
+        if measures["is_new_route"] and self.notice.evidence["behaviour"] in ("beacon", "flood", "streak"):
+            start = min(start, self.notice.ts - min(measures["channel_age"], LONG) - measures["duration"] - 1)
+        return float(start)
 
 
 @dataclass(frozen=True)

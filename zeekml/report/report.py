@@ -15,7 +15,7 @@ from zeekml.models.sovae import Sovae
 from zeekml.report.figures import Figure, feature_graph, figure, score_distribution
 from zeekml.report.incidents import Found, Incident
 from zeekml.report.page import render
-from zeekml.units import format_duration, format_time
+from zeekml.units import DAY, format_duration, format_time
 
 
 def write_report(found: Found, model: Model) -> str:
@@ -36,16 +36,16 @@ def write_report(found: Found, model: Model) -> str:
 
 
 def _row(incident: Incident) -> dict[str, Any]:
-    notice = incident.notice
+    notice, began = incident.notice, incident.calls[0][0] if incident.calls else incident.start
     return {
         "notice": notice,
         "score": incident.score,
-        "began": format_time(incident.start).removesuffix(" UTC"),
-        "span": format_duration(incident.end - incident.start),
+        "began": format_time(began).removesuffix(" UTC"),
+        "span": format_duration(incident.end - began),
         "flows": incident.flows,
         "uid": escape(notice.uid),
         "uids": [escape(uid) for uid in incident.uids if uid],
-        "rule": narrowest_rule(notice),
+        "rule": narrowest_rule(notice, 30 * DAY),
     }
 
 
