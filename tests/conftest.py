@@ -2,6 +2,7 @@ import os
 import shutil
 from contextlib import closing
 from dataclasses import replace
+from functools import partial
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -13,7 +14,7 @@ from zeekml.simulator.attacks import lay_attacks
 from zeekml.simulator.conn_log import write_conn_log
 from zeekml.simulator.office import Office
 from zeekml.store import load_model
-from zeekml_training import presets
+from zeekml_training import members, presets
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
@@ -69,7 +70,8 @@ def model(model_folder):
 
 @pytest.fixture
 def quick_training(monkeypatch):
-    """Fewer steps and narrower layers, for tests of what is done around the fitting."""
+    """Fewer rows, steps and neurons, for tests of what is done around the fitting."""
+    monkeypatch.setattr(members, "select_by_communities", partial(members.select_by_communities, rows=300))
     for preset in (presets.SENSOR, presets.TABLES, presets.PAPER):
         for name, recipe in preset.items():
             schedule = replace(recipe.schedule, steps=recipe.schedule.steps // 8, epochs=recipe.schedule.epochs // 3)

@@ -38,7 +38,7 @@ def home(monday, attacked, model_folder, tmp_path, monkeypatch, quick_training):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("name", filter(commands, PAGES))
+@pytest.mark.parametrize("name", list(filter(commands, PAGES)))
 def test_each_command_runs(name, home):
     uids = []
     for line in commands(name):

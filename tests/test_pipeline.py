@@ -101,3 +101,10 @@ def test_a_gpu_gives_the_cpus_scores(model, model_folder, flows):
     assert [notice.incident for notice in ours.notices] == [notice.incident for notice in theirs.notices]
     for name, scores in ours.judged.scores.items():
         assert np.isclose(scores, theirs.judged.scores[name], rtol=0.05, atol=0.01, equal_nan=True).mean() > 0.999
+
+
+def test_one_large_upload_at_the_end_of_a_flood_is_always_seen(model, tmp_path):
+    random, ts = np.random.default_rng(0), MONDAY + 200_000 + np.arange(20_000) / 100
+    sent = np.where(ts == ts[-1], 5e9, 1)
+    write_conn_log(tmp_path / "conn.log", [connections(random, ts, "10.0.1.10", "203.0.113.9", 443, sent=sent)])
+    assert Pipeline(model).process(read(tmp_path / "conn.log")).notices[-1].kind == "Unusual_Transfer"

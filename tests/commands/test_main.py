@@ -28,7 +28,10 @@ def test_every_folder_of_source_is_packaged():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     folders = {path.parent.relative_to(ROOT) for top in ("zeekml", "training") for path in (ROOT / top).rglob("*.py")}
     renamed = {"zeekml_training": "training", "zeekml_scripts": "zeek_scripts"}
-    assert {Path(renamed.get(name, name).replace(".", "/")) for name in listed} == {*folders, Path("zeek_scripts")}
+    assert {Path(renamed.get(top, top), *rest) for top, *rest in (name.split(".") for name in listed)} == {
+        *folders,
+        Path("zeek_scripts"),
+    }
 
 
 def test_demo_says_it_is_simulated_and_shows_each_attack(tmp_path):

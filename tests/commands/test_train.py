@@ -26,6 +26,7 @@ def test_summary_names_every_dropped_feature_and_predicts_a_range(training, mode
     assert re.search(r"Expect 0 to [1-9] notices a day\.\n", training.stdout)
 
 
+@pytest.mark.usefixtures("quick_training")
 def test_a_short_log_is_enough_with_no_options_and_is_marked_as_extrapolated(office, attacked, tmp_path):
     write_conn_log(tmp_path / "conn.json", office.hours(range(9, 12)), as_json=True)
     assert "extrapolated from 3 h" in zeekml("train", tmp_path / "conn.json").stdout

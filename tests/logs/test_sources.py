@@ -1,4 +1,5 @@
 import gzip
+import os
 
 import pytest
 
@@ -65,3 +66,14 @@ def test_a_long_log_beside_its_own_copy_counts_once(tmp_path, monkeypatch):
     write(tmp_path / "conn.log.gz", gzip.compress(tsv(rows(800)).encode()))
     report = inspect(tmp_path)
     assert (report["flows"], report["skipped"]) == (800, 600)
+
+
+def test_since_spares_only_files_that_began_and_were_last_written_long_before(tmp_path):
+    later = 10 * 86400
+    spared = write(tmp_path / "conn.1.log", tsv(rows(20)) + "a damaged line\n")
+    os.utime(spared, (START, START))
+    write(tmp_path / "conn.2.log", tsv(rows(20, first=100) + rows(2, first=later)))
+    os.utime(write(tmp_path / "conn.3.log", tsv(rows(3, first=later + 50))), (0, 0))
+    write(tmp_path / "conn.4.log", tsv(rows(4, first=later + 100)))
+    found = inspect(tmp_path, "--since", int(START + later))
+    assert (found["flows"], found["skipped"]) == (9, 0)

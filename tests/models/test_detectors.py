@@ -60,12 +60,12 @@ def test_the_paper_preset_has_the_papers_parameter_count_at_42_features(name, pu
     assert sum(values.numel() for key, values in weights if "bias_hh" not in key) == published
 
 
-def test_half_precision_changes_no_winner_and_little_else(fitted, monkeypatch):
+def test_half_precision_changes_errors_little(fitted, monkeypatch):
     """What a GPU does, as far as a CPU can show it."""
     detector, x = fitted
     exact = detector.errors(x[:200])
     monkeypatch.setattr("zeekml.models.detector.mixed_precision", lambda _: torch.autocast("cpu", torch.bfloat16))
-    with torch.backends.mkldnn.flags(enabled=False):  # its LSTM has no bf16 on older processors
-        assert 0 < np.abs(detector.errors(x[:200]).by_feature - exact.by_feature).max() < 0.03
-        with torch.autocast("cpu", torch.bfloat16):
-            assert detector.loss(torch.from_numpy(x[:200])).dtype == torch.float32
+    monkeypatch.setattr(torch.backends.mkldnn, "enabled", False)  # its LSTM has no bf16 on older processors
+    assert 0 < np.abs(detector.errors(x[:200]).by_feature - exact.by_feature).max() < 0.03
+    with torch.autocast("cpu", torch.bfloat16):
+        assert detector.loss(torch.from_numpy(x[:200])).dtype == torch.float32

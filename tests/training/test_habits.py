@@ -1,5 +1,7 @@
 from dataclasses import replace
 
+import pytest
+
 from tests.support import read, zeekml
 from zeekml.models.device import prepare_device
 from zeekml.models.habits import Habits
@@ -10,6 +12,7 @@ from zeekml.simulator.conn_log import write_conn_log
 from zeekml.store import load_model
 
 
+@pytest.mark.usefixtures("quick_training")
 def test_a_proxy_is_judged_by_its_own_history_and_a_workstation_is_not(tmp_path):
     campus = Campus(hosts=200, seed=1)
     beacon = lay_attacks(campus, hour=33)[1].flows

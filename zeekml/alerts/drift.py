@@ -39,8 +39,10 @@ class Drift:
             if drifting and notice.ts >= self.began + self.announced * _REMIND:
                 self.announced += 1
                 passed.append(self._announce(notice.ts))
-            if drifting and notice.evidence["score"] < STRONG and len(self.held) < _MAX_HELD:
+            if drifting and notice.evidence["score"] < STRONG:
                 self.held[notice.incident] = None
+                if len(self.held) > _MAX_HELD:  # the oldest is judged afresh at its next reminder
+                    del self.held[next(iter(self.held))]
                 held.append(replace(notice, evidence=notice.evidence | {"summary": self._incident, "drift": True}))
             else:
                 self.held.pop(notice.incident, None)

@@ -3,30 +3,28 @@
 import logging
 import threading
 import time
-from collections import deque
 from collections.abc import Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import dataclass
-from itertools import groupby
 from pathlib import Path
 
 import numpy as np
 import torch
 
 from zeekml.alerts.allowlist import read_allowlist
-from zeekml.alerts.casebook import MAX_CASES, Casebook
+from zeekml.alerts.casebook import Casebook
 from zeekml.alerts.inbox import take_failure
 from zeekml.alerts.notice import Notice, status_notice
 from zeekml.alerts.notice_log import NoticeFormat
 from zeekml.daemon.appender import Appender
 from zeekml.daemon.endpoint import Endpoint
 from zeekml.daemon.follow import Follower
+from zeekml.daemon.keeper import Keeper
 from zeekml.daemon.link import ZeekLink
 from zeekml.daemon.metrics import Metrics, serve_metrics
-from zeekml.daemon.outbox import Outbox
 from zeekml.daemon.protocol import HEADER, Shard, finding
 from zeekml.daemon.source import Delivery, Source
-from zeekml.daemon.state import own_folder, read_record, restore_tables, save_state
+from zeekml.daemon.state import own_folder
 from zeekml.daemon.watch import Watch
 from zeekml.errors import ZeekmlError
 from zeekml.logs.damage import Damage
@@ -36,8 +34,6 @@ from zeekml.pipeline import Pipeline
 from zeekml.store import load_model
 from zeekml.units import HOUR, MINUTE, counted
 
-SAVE_SECONDS = 5 * MINUTE
-_RETRY_SECONDS = 5.0
 _IDLE_SECONDS = 0.2
 _STALLED_SECONDS = MINUTE
 _DAMAGE_NOTICE_SECONDS = 6 * HOUR
@@ -80,20 +76,11 @@ class _Daemon:
         self._model_watch = stack.enter_context(closing(Watch(settings.model)))
         self._allowlist_watch = stack.enter_context(closing(Watch(settings.allowlist)))
         model = load_model(settings.model, settings.device, settings.notices_per_day)
-        self._casebook, self._unkept = Casebook(settings.state), deque[tuple[Notice, str]](maxlen=MAX_CASES)
-        self._context_path = settings.own_state / "context.safetensors"
-        self._alerts_path = settings.own_state / "alerts.safetensors"
-        context, alerts = read_record(self._context_path), read_record(self._alerts_path)
-        self._live = Pipeline(model, read_allowlist(settings.allowlist), (alerts or context).get("seed"))
-        self._live.triage.restore(alerts)
-        restore_tables(self._context_path, self._live.context_tables())
-        restore_tables(self._alerts_path, self._live.triage.tables())
+        self._kept = Keeper(settings.own_state, Casebook(settings.state), model, read_allowlist(settings.allowlist))
+        self._live = self._kept.pipeline
         Pipeline(model).process(np.zeros(1, FLOW))  # compiles now, not while flows wait
         self._capture: tuple[str, Pipeline] | None = None
-        self._position, self._outbox = context.get("position", {}), Outbox(alerts.get("outbox", []))
-        self._saved_outbox = self._outbox.to_save()
-        self._saved = self._stepped = time.monotonic()
-        self._unsaved = self._alerts_changed = False
+        self._stepped = time.monotonic()
         self._damage_reported = -_DAMAGE_NOTICE_SECONDS
 
         self._to_zeek = isinstance(settings.origin, Endpoint) and not settings.shadow
@@ -101,21 +88,19 @@ class _Daemon:
         self._notice_format = NoticeFormat(notices or Path())
         self._notice_file = notices and Appender(notices, self._notice_format.header())
         self._record_file = settings.record and Appender(settings.record, HEADER)
-        self._source: Source | None = None
+        self._source: Source = (
+            ZeekLink(settings.origin, self._kept.position, self._kept.outbox, self._metrics)
+            if isinstance(settings.origin, Endpoint)
+            else Follower(settings.origin, self._kept.position)
+        )
+        stack.callback(self._source.close)
         self._metrics.model_age.set_function(lambda: time.time() - self._live.model.training["last"])
         if settings.metrics_port:
             stack.enter_context(serve_metrics(settings.metrics_port, self._metrics, self._faults))
         goals = ["Zeek"] * self._to_zeek + [str(notices)] * bool(notices)
         _log.info("Scoring with %s on %s; notices go to %s", model.version, settings.device, " and ".join(goals))
-        self._source = (
-            ZeekLink(settings.origin, self._position, self._outbox, self._metrics)
-            if isinstance(settings.origin, Endpoint)
-            else Follower(settings.origin, self._position)
-        )
-        stack.callback(self._source.close)
 
     def step(self) -> None:
-        assert self._source
         self._stepped = time.monotonic()
         if self._model_watch.has_changed():
             self._reload_model()
@@ -133,18 +118,17 @@ class _Daemon:
             if failure := take_failure(self._settings.state):
                 message = f"Retraining did not replace the model, which stays in use: {failure}"
                 self._announce([status_notice("Training_Problem", message)])
-        interval = _RETRY_SECONDS if self._unsaved else SAVE_SECONDS
-        self._save(everything=time.monotonic() - self._saved >= interval)
+        if (everything := self._kept.all_is_due) or self._kept.alerts_are_due:
+            self._save(everything)
 
     def stop(self) -> None:
-        assert self._source
         self._source.close()
         self._save(everything=True)
         _log.info("Stopped")
 
     def _faults(self) -> list[str]:
         stalled = "scoring has stalled" if time.monotonic() - self._stepped > _STALLED_SECONDS else None
-        faults = (self._source.fault if self._source else "starting", stalled, *self._problems.copy().values())
+        faults = (self._source.fault, stalled, *self._problems.copy().values())
         return [fault for fault in faults if fault]
 
     def _score(self, delivery: Delivery) -> None:
@@ -156,14 +140,12 @@ class _Daemon:
         if len(flows):
             result = self._pipeline(delivery.capture).process(flows)
             if cases := result.notices + result.unraised:
-                self._unkept += [(case, self._live.model.version) for case in cases]
-                self._alerts_changed = True
                 # First, so that a notice can be explained as soon as it shows. Saving retries and reports a failure.
                 with suppress(OSError, ZeekmlError):
-                    self._keep_evidence()
+                    self._kept.add_cases(cases)
                 self._announce(result.notices, delivery.capture)
         if not delivery.capture:
-            self._position = delivery.position
+            self._kept.position = delivery.position
         self._metrics.flows.inc(len(flows))
         self._metrics.dropped.labels("unreadable").inc(damage.skipped.count)
         self._metrics.lag.set(max(time.time() - delivery.made, 0))
@@ -187,7 +169,7 @@ class _Daemon:
             _log.info("%s: %s", notice.note, notice.msg)
             self._metrics.notices.labels(notice.note).inc()
             if self._to_zeek:
-                self._outbox.add(finding(notice), capture)
+                self._kept.outbox.add(finding(notice), capture)
         if self._notice_file:
             with self._attempt(f"write {self._notice_file.path}"):
                 self._notice_file.write(self._notice_format.rows(notices))
@@ -199,26 +181,9 @@ class _Daemon:
                 _log.info("Now scoring with %s", model.version)
             self._live.model = model
 
-    def _keep_evidence(self) -> None:
-        for version, cases in groupby(self._unkept, key=lambda case: case[1]):
-            self._casebook.keep([notice for notice, _ in cases], version)
-        self._unkept.clear()
-
     def _save(self, everything: bool) -> None:
-        """Episodes are saved with each notice, so that even a crash does not repeat it."""
-        outbox = self._outbox.to_save()
-        if not everything and (self._unsaved or not (self._alerts_changed or outbox != self._saved_outbox)):
-            return
-        self._saved_outbox, self._alerts_changed = outbox, False
-        self._saved = time.monotonic() if everything else self._saved
-        seed, self._unsaved = self._live.seed, True
         with self._attempt(f"save its state in {self._settings.state}"):
-            self._keep_evidence()
-            record = {"seed": seed, "outbox": outbox, **self._live.triage.to_save()}
-            save_state(self._alerts_path, self._live.triage.tables(), record)
-            if everything:
-                save_state(self._context_path, self._live.context_tables(), {"seed": seed, "position": self._position})
-            self._unsaved = False
+            self._kept.save(everything)
 
     @contextmanager
     def _attempt(self, task: str) -> Iterator[None]:

@@ -63,8 +63,9 @@ def is_past_peak(area: Record, out: Record) -> bool:
 
 @njit(cache=True)
 def stride(out: Record) -> int:
-    """A flood's counts grow slowly from flow to flow, so a sample shows the same. One long flow is its own evidence."""
-    if out["excess_busy_seconds"] > 0:
+    """A flood's counts grow slowly from flow to flow, so a sample shows the same. A long or large flow stands alone."""
+    large = out["excess_sent_hour"] > 0 and out["sent_bytes"] > out["channel_sent_hour"] / 8
+    if large or out["excess_busy_seconds"] > 0:
         return 1
     if out["is_inbound"]:
         count = out["channel_flows_hour"] if out["excess_sent_hour"] > 0 else out["route_flows"]

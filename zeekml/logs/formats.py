@@ -64,7 +64,7 @@ def judge_cells(tables: Iterator[pl.DataFrame], name: str, damage: Damage) -> It
 
 def parse_lines(header: str, text: str, name: str, first_line: int, damage: Damage) -> Flows:
     """Read part of a growing log. Nothing here is an error: what cannot be read is counted as skipped."""
-    heading = Block(header.encode(), first_line - header.count("\n"))
+    heading = Block(header.encode(), 1)
     rows = Block((text.replace("\r\n", "\n") + "\n" * (not text.endswith("\n"))).encode(), first_line)
     found = Damage()
     is_json = not header and rows.lines["text"].str.contains(_JSON_RECORD).any()

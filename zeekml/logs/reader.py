@@ -22,7 +22,7 @@ from zeekml.logs.frames import parse_frame
 from zeekml.logs.order import Lateness, oldest_first
 from zeekml.logs.repeats import Repeats
 from zeekml.logs.sources import Source, find_sources
-from zeekml.units import format_time
+from zeekml.units import DAY, format_time
 
 
 class ConnLog:
@@ -30,7 +30,12 @@ class ConnLog:
 
     def __init__(self, sources: Sequence[Source], since: float = -math.inf, until: float = math.inf) -> None:
         self._starts = {source: _start_time(source) if len(sources) > 1 else 0.0 for source in sources}
-        self._sources = sorted(sources, key=self._starts.__getitem__)
+        *earlier, last = sorted(sources, key=self._starts.__getitem__)
+        # A file that began and was last written well before `since` has no later flow, so an archive's past is spared.
+        wanted = (
+            each for each in earlier if self._starts[each] >= since - DAY or each.path.stat().st_mtime >= since - DAY
+        )
+        self._sources = [*wanted, last]
         self._since, self._until = since, until
         self.exclusions: Sequence[Exclusion] = ()
         self.damage, self.excluded = Damage(), dict[str, int]()  # of the latest reading
