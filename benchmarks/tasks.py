@@ -10,7 +10,6 @@ from collections import Counter
 from collections.abc import Callable
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from dataclasses import replace
-from functools import partial
 from io import StringIO
 from pathlib import Path
 from typing import Any
@@ -73,7 +72,8 @@ def _score_stages(log: str) -> str:
         ):
             stack.enter_context(patch.object(owner, name, timed(stage, getattr(owner, name))))
         pipeline = Pipeline(load_model(_MODEL, prepare_device(_DEVICE)))
-        for flows in iter(partial(timed("reading", next), iter(opened), None), None):
+        batches = iter(opened)
+        while (flows := timed("reading", next)(batches, None)) is not None:
             seen.update(pipeline.process(flows).judged.tallies, flows=len(flows))
     shares = " and ".join(f"{TITLES[name]} {seen[name] / seen['flows']:.2%}" for name in DEFAULT_DETECTORS)
     return f"{_split(seconds)}; flows seen by {shares}"

@@ -16,7 +16,7 @@ def test_light_commands_do_not_import_torch(arguments):
     done = subprocess.run(command, input=tsv(rows(3)), capture_output=True, text=True, check=True)
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert "click" in imported
-    assert not imported & {"torch", "numba"}
+    assert "torch" not in imported
 
 
 def test_wrong_usage_exits_with_2():

@@ -6,7 +6,6 @@ from socket import AF_INET, AF_INET6, inet_pton
 from struct import Struct
 
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from zeekml.logs.flows import Addresses
@@ -15,8 +14,6 @@ Network = IPv4Network | IPv6Network
 
 _IPV4_PREFIX = bytes(10) + b"\xff\xff"
 _HALVES = Struct(">QQ")
-_OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
-_OCTETS = dict.fromkeys("abcd", pl.UInt8)
 
 
 def parse_address(text: str) -> tuple[int, ...]:
@@ -24,16 +21,6 @@ def parse_address(text: str) -> tuple[int, ...]:
         return _HALVES.unpack(inet_pton(AF_INET6, text) if ":" in text else _IPV4_PREFIX + inet_pton(AF_INET, text))
     except OSError:
         raise ValueError(f"{text} is not an address") from None
-
-
-def parse_ipv4(text: pl.Series) -> tuple[NDArray[np.bool_], NDArray[np.uint64]]:
-    """Return which cells are plain IPv4 addresses, and the low halves of those. Scans bring too many for a loop."""
-    plain = text.str.contains(rf"^{_OCTET}(?:\.{_OCTET}){{3}}$").fill_null(False)
-    if not plain.any():
-        return plain.to_numpy(), np.empty(0, np.uint64)
-    rows = text.filter(plain).str.join("\n").item().encode()
-    octets = pl.read_csv(rows, has_header=False, separator=".", schema=_OCTETS, quote_char=None).to_numpy(order="c")
-    return plain.to_numpy(), octets.view(">u4").ravel() | np.uint64(0xFFFF << 32)
 
 
 def to_ip(high: int, low: int) -> IPv4Address | IPv6Address:

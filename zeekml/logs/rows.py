@@ -1,5 +1,6 @@
 """Judging rows: cells of text or numbers in, flows out, and a cause for each row that is not one."""
 
+import secrets
 from collections.abc import Callable
 from typing import Any
 
@@ -7,10 +8,11 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from zeekml.logs.addresses import parse_address, parse_ipv4
+from zeekml.logs.addresses import parse_address
 from zeekml.logs.columns import INTERIM
 from zeekml.logs.damage import Damage, Problem, Tally
 from zeekml.logs.flows import ADDRESS, FLOW, MAX_UID_BYTES, UNSET, Addresses, Flows, Proto, State
+from zeekml.logs.ipv4 import parse_ipv4
 from zeekml.logs.times import epoch_seconds, parse_dates, parse_spans
 from zeekml.units import DAY
 
@@ -20,6 +22,7 @@ _COUNTS = ("orig_bytes", "resp_bytes", "orig_pkts", "resp_pkts", "orig_ip_bytes"
 _MAX_COUNT = 1e15  # a petabyte; counters that wrapped give 2^63 and more
 _MAX_DURATION = 1000 * DAY
 _YEAR_1990, _YEAR_2200 = 631152000.0, 7258118400.0
+_HASH_SEED = secrets.randbits(63)  # so that no log can be made to collide
 _BOOLEANS = {"t": 1, "true": 1, "1": 1, "1.0": 1, "f": 0, "false": 0, "0": 0, "0.0": 0, "": UNSET}
 
 
@@ -111,9 +114,8 @@ class _Rows:
         return np.where(valid, seconds, 0.0).round(6)
 
     def addresses(self, column: str, out: Addresses) -> None:
-        plain, low = parse_ipv4(text := self._column(column))
-        out["low"][... if len(low) == len(out) else plain] = low
-        if len(others := np.flatnonzero(~plain)):
+        out["low"] = low = parse_ipv4(text := self._column(column))
+        if len(others := np.flatnonzero(low == 0)):
             bad = np.zeros(len(out), bool)
             out[others], bad[others] = _parse_distinct(text.gather(others), parse_address, ADDRESS)
             self.reject(bad, column, "an address")
@@ -155,15 +157,16 @@ def _parse_distinct(
     text: pl.Series, parse: Callable[[str], Any], dtype: np.dtype[Any]
 ) -> tuple[NDArray[Any], NDArray[np.bool_]]:
     """Return each cell's value and whether it is bad, parsing each distinct one once."""
-    text = text.fill_null("")
-    distinct = text.unique()
+    hashes = text.hash(_HASH_SEED)
+    first = hashes.arg_unique().to_numpy()
+    first = first[hashes.to_numpy()[first].argsort()]
+    distinct, codes = text.gather(first).fill_null(""), hashes.to_numpy()[first].searchsorted(hashes.to_numpy())
     values, bad = np.zeros(len(distinct), dtype).tolist(), np.zeros(len(distinct), bool)
     for index, word in enumerate(map(str.strip, distinct.to_list())):
         try:
             values[index] = parse("" if word in UNSET_TEXT else word)
         except (KeyError, ValueError):
             bad[index] = True
-    codes = text.cast(pl.Enum(distinct)).to_physical().to_numpy().astype(np.intp)
     return np.array(values, dtype).take(codes), bad.take(codes)
 
 
