@@ -64,6 +64,7 @@ def _score_stages(log: str) -> str:
         return call
 
     with ExitStack() as stack, open_log([log]) as opened:
+        stack.enter_context(patch("zeekml.logs.formats.read_ahead", iter))
         stack.enter_context(patch("zeekml.judge.measure_placed", timed("features", measure_placed)))
         for stage, owner, name in (
             ("windows", Windows, "add"),

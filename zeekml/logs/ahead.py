@@ -3,16 +3,18 @@
 import threading
 from collections.abc import Iterable, Iterator
 from queue import SimpleQueue
+from typing import TypeVar
 
-from zeekml.logs.flows import Flows
+Batch = TypeVar("Batch")
+
 
 _BATCHES_AHEAD = 2
 _STOP_SECONDS = 2.0
 
 
-def read_ahead(log: Iterable[Flows]) -> Iterator[Flows]:
-    """Parsing and scoring both release the GIL, so a second core can read while the first scores."""
-    batches, orders, results = iter(log), SimpleQueue[bool](), SimpleQueue[Flows | Exception | None]()
+def read_ahead(log: Iterable[Batch]) -> Iterator[Batch]:
+    """Each stage mostly releases the GIL, so another core can make the next batch while this one is used."""
+    batches, orders, results = iter(log), SimpleQueue[bool](), SimpleQueue[Batch | Exception | None]()
 
     def read() -> None:
         while orders.get():

@@ -1,7 +1,7 @@
 """What a reading could not use as it stood."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 MAX_EXAMPLES = 10
@@ -46,6 +46,12 @@ class Damage:
         for mine, theirs in zip(self._tallies().values(), other._tallies().values(), strict=True):
             mine.add(theirs.count, theirs.examples)
         self.other_records += other.other_records
+
+    def take(self) -> "Damage":
+        """Return all that is counted so far, and start again."""
+        taken = replace(self)
+        vars(self).update(vars(Damage()))
+        return taken
 
     def problems(self) -> list[Problem]:
         return [problem for tally in self._tallies().values() for problem in tally.examples]

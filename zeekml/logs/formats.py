@@ -11,6 +11,7 @@ import polars as pl
 from xopen import xopen
 
 from zeekml.errors import ZeekmlError
+from zeekml.logs.ahead import read_ahead
 from zeekml.logs.damage import Damage, Problem
 from zeekml.logs.delimited import DelimitedParser
 from zeekml.logs.flows import FLOW, Flows, join
@@ -34,9 +35,20 @@ _JSON_RECORD = r'^\s*\{\s*".*\}\s*$'
 _GIVE_UP_AFTER = 10_000  # damaged lines, when they outnumber the good ones
 
 
-def read_flows(file: io.BufferedReader, name: str, damage: Damage) -> Iterator[Numbered]:
+def read_flows(file: io.BufferedReader, name: str, damage: Damage, *, ahead: bool = False) -> Iterator[Numbered]:
     """Yield a file's flows with their line numbers. A file that holds none, or is mostly unreadable, is an error."""
-    return judge_cells(_read_cells(file, name, damage), name, damage)
+    return judge_cells((_read_cells_ahead if ahead else _read_cells)(file, name, damage), name, damage)
+
+
+def _read_cells_ahead(file: io.BufferedReader, name: str, damage: Damage) -> Iterator[pl.DataFrame]:
+    """Damage travels with the cells, so that it is counted in order however far ahead the parser is."""
+    found = Damage()
+    try:
+        for cells, so_far in read_ahead((cells, found.take()) for cells in _read_cells(file, name, found)):
+            damage.add(so_far)
+            yield cells
+    finally:
+        damage.add(found)
 
 
 def judge_cells(tables: Iterator[pl.DataFrame], name: str, damage: Damage) -> Iterator[Numbered]:

@@ -5,7 +5,7 @@ import os
 import shutil
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -79,10 +79,9 @@ class ConnLog:
         try:
             with source.path.open("rb") as file:
                 size = os.fstat(file.fileno()).st_size
-                for flows, lines in oldest_first(read_flows(file, source.name, damage)):
-                    self.share_read = (index + (file.tell() / size if size and not file.closed else 0)) / len(
-                        self._sources
-                    )
+                for flows, lines in oldest_first(read_flows(file, source.name, damage, ahead=True)):
+                    with suppress(ValueError):  # the parser may have closed it
+                        self.share_read = (index + (size and file.tell() / size)) / len(self._sources)
                     yield _screen(flows, lines, source.name, repeats, lateness, damage)
         except (ZeekmlError, OSError) as error:
             # One bad file must not cost the user an archive.
