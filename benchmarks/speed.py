@@ -129,8 +129,9 @@ def main(
             with TemporaryDirectory() as scratch:
                 for name, timing in _Case(Path(scratch), shape, flows, device, zat).measure(features):
                     note = "" if name.startswith("zeekml") else timing.output
+                    rate = "" if re.search(r"help|explain|\(", name) else f"{flows / timing.seconds:,.0f} flows/s"
                     click.echo(
-                        f"{name:<28}{timing.seconds:8.2f} s{flows / timing.seconds:>12,.0f} flows/s"
+                        f"{name:<28}{timing.seconds:8.2f} s{rate:>20}"
                         f"{timing.cpu:8.1f} s CPU{timing.megabytes:7.0f} MB  {note}"
                     )
 
