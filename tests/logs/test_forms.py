@@ -214,7 +214,7 @@ def test_a_log_sorted_by_another_column_is_read_and_said_to_be_out_of_order(tmp_
     by_host = [row(60 * minute + host, orig_h=f"10.0.0.{host}") for host in (1, 2) for minute in range(600)]
     report = inspect(write(tmp_path / "conn.log", tsv(by_host)))
     assert (report["flows"], report["problems"][0]["line"]) == (1200, 604)
-    assert "sort the log by ts" in report["problems"][0]["cause"]
+    assert "by ts + duration" in report["problems"][0]["cause"]
 
 
 def test_a_log_without_packet_counts_says_what_that_costs(tmp_path):
