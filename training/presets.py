@@ -1,7 +1,7 @@
 """Each detector's sizes and training schedule. docs/models.md and docs/papers.md give the reasons."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from zeekml.models.kinds import SOVAE
@@ -35,12 +35,9 @@ SENSOR: Preset = {
     "denoising_lstm_ae": Recipe(_QUICK, {"noise": 0.1}),
 }
 
-_LONGER = Schedule(batch=128, rate=1e-2, steps=400)
 TABLES: Preset = {
-    SOVAE: SENSOR[SOVAE],
-    "cnn_bilstm_ae": Recipe(_LONGER),
-    "lstm_ae": Recipe(_LONGER),
-    "denoising_lstm_ae": Recipe(_LONGER, {"noise": 0.1}),
+    name: recipe if name == SOVAE else replace(recipe, schedule=replace(recipe.schedule, batch=128))
+    for name, recipe in SENSOR.items()
 }
 
 _TABLE_6 = Schedule(batch=128, rate=1e-2, epochs=10)

@@ -16,7 +16,7 @@ from zeekml.errors import ZeekmlError
 from zeekml.logs.ahead import read_ahead
 from zeekml.logs.flows import join
 from zeekml.logs.locality import parse_local_nets
-from zeekml.logs.pandas_frames import from_pandas, to_pandas
+from zeekml.logs.pandas_frames import from_pandas, to_pandas, to_times
 from zeekml.logs.reader import ConnLog, FrameLog, open_log
 from zeekml.logs.score_files import score_table
 from zeekml.logs.survey import survey_log
@@ -124,6 +124,4 @@ def _listed(values: str | Iterable[str]) -> list[str]:
 
 
 def _with_times(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.assign(
-        ts=pd.to_datetime((frame["ts"] * 1e6).astype("float64").round().astype("int64"), unit="us", utc=True)
-    )
+    return frame.assign(ts=to_times(frame["ts"]))

@@ -160,5 +160,6 @@ def _measure(chosen: list[tuple[Table, Mask]]) -> tuple[tuple[str, ...], list[Ro
     parts: list[tuple[Flows, int]] = list(in_parts([train], len(train), lambda _: None))
     history = History(parts, locality, 0)
     learned = [measure(flows, locality, known, context).columns(FEATURES) for flows, known, _ in history.judge(parts)]
-    later = (measure(flows, locality, history.knowledge(), new_context(0)).columns(FEATURES) for flows in others)
+    knowledge = history.knowledge()
+    later = (measure(flows, locality, knowledge, new_context(0)).columns(FEATURES) for flows in others)
     return FEATURES, [np.concatenate(learned), *later]

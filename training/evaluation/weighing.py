@@ -60,10 +60,8 @@ def weigh_overall(errors: list[Rows]) -> Scored:
 
 def weigh_by_neuron(inputs: list[Rows], som: Som) -> Scored:
     """A map's error counts against the usual one for that neuron: some kinds of flow vary, and others do not."""
-    weights, device = som.weights.cpu().numpy(), som.weights.device
-    neurons = [
-        torch.cat([som(x.to(device)) for x in torch.from_numpy(rows).split(_BLOCK)]).cpu().numpy() for rows in inputs
-    ]
+    weights = som.weights.numpy()
+    neurons = [torch.cat([som(x) for x in torch.from_numpy(rows).split(_BLOCK)]).numpy() for rows in inputs]
     errors = [np.abs(rows - weights[at]) for rows, at in zip(inputs, neurons, strict=True)]
     totals = np.zeros_like(weights)
     np.add.at(totals, neurons[0], errors[0])

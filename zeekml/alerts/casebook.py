@@ -8,7 +8,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from zeekml.alerts.notice import Notice
+from zeekml.alerts.notice import OUTCOMES, Notice
 from zeekml.errors import ZeekmlError
 from zeekml.units import DAY
 
@@ -54,7 +54,7 @@ class Casebook:
                         json.dumps(fields),
                     ),
                 )
-            for outcome in ("raised", "summarised", "muted", "left out of training"):
+            for outcome in OUTCOMES:
                 database.execute(
                     "DELETE FROM cases WHERE outcome = :outcome AND stored <= max(:oldest, coalesce((SELECT stored "
                     "FROM cases WHERE outcome = :outcome ORDER BY stored DESC LIMIT 1 OFFSET :most), 0))",

@@ -10,6 +10,7 @@ from zeekml.logs.flows import Proto, port_name
 from zeekml.logs.zeek_tsv import escape
 
 _OUTCOMES = {"rule": "muted", "summary": "summarised", "in_training": "left out of training"}  # by key of the evidence
+OUTCOMES = ("raised", *_OUTCOMES.values())
 
 
 @dataclass(frozen=True)

@@ -13,6 +13,7 @@ from zeekml.logs.lines import Block
 
 _MAX_TITLE_LINES = 50
 _NUMBER_TYPES = {"time": pl.Float64, "interval": pl.Float64, "port": pl.Int64, "count": pl.Int64}
+_NUMBERS = {name: _NUMBER_TYPES[kind] for name, kind in ZEEK_TYPES.items() if kind in _NUMBER_TYPES}
 # Comments, and rows of column names: files joined with cat have both in mid-stream.
 _HEADING = r"^\s*#|[sS][tT][aA][tT][eE]"
 # Not every line that starts with #: a spreadsheet writes #N/A in a cell, and that row must be reported.
@@ -78,7 +79,8 @@ class DelimitedParser:
             chunk = self._after_titles(chunk)
         if self._layout and len(chunk):
             cells = split_cells(chunk, self._layout, _used(self._layout), self._name, self._damage, self._unset)
-            yield from [cells] * bool(len(cells))
+            if len(cells):
+                yield cells
 
     def _after_titles(self, chunk: pl.DataFrame) -> pl.DataFrame:
         """Pass over what stands above the header, unless rows of Zeek's default columns show that there is none."""
@@ -104,9 +106,8 @@ class DelimitedParser:
     def _clean_cells(self, block: Block) -> pl.DataFrame | None:
         if self._layout is None or self._in_other_log or not block.data:
             return None
-        numbers = {name: _NUMBER_TYPES[kind] for name, kind in ZEEK_TYPES.items() if kind in _NUMBER_TYPES}
         # Only Zeek's own logs are sure to hold plain numbers. An export's are read as text, and converted from that.
-        numbers = numbers if not self._layout.quoted and re.match(rb"\d+\.\d+\t", block.data) else {}
+        numbers = _NUMBERS if not self._layout.quoted and re.match(rb"\d+\.\d+\t", block.data) else {}
         return split_clean_block(block, self._layout, _used(self._layout), numbers, self._unset)
 
 

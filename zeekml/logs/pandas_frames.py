@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import polars as pl
+from numpy.typing import ArrayLike
 
 from zeekml.logs.addresses import to_ip
 from zeekml.logs.columns import INTERIM, USED, zeek_name
@@ -20,7 +21,7 @@ def from_pandas(frame: pd.DataFrame) -> pl.DataFrame:
 def to_pandas(flows: Flows) -> pd.DataFrame:
     """Return them as ZAT would, but with ts as a column and durations in seconds."""
     columns: dict[str, Any] = {name: flows[name.removeprefix("id.")] for name in USED if name != INTERIM}
-    columns["ts"] = pd.to_datetime((flows["ts"] * 1e6).round().astype(np.int64), unit="us", utc=True)
+    columns["ts"] = to_times(flows["ts"])
     columns["uid"] = [uid.decode(errors="replace") for uid in flows["uid"].tolist()]
     for name in ("id.orig_h", "id.resp_h"):
         columns[name] = _addresses(columns[name])
@@ -34,6 +35,10 @@ def to_pandas(flows: Flows) -> pd.DataFrame:
     columns["proto"] = pd.Categorical([proto.name.lower() for proto in Proto]).take(columns["proto"])
     columns["conn_state"] = pd.Categorical([state.name for state in State]).take(columns["conn_state"])
     return pd.DataFrame(columns | ({INTERIM: flows["interim"]} if flows["interim"].any() else {}))
+
+
+def to_times(epochs: ArrayLike) -> pd.DatetimeIndex:
+    return pd.to_datetime((np.asarray(epochs, np.float64) * 1e6).round().astype(np.int64), unit="us", utc=True)
 
 
 def _addresses(addresses: Addresses) -> Any:

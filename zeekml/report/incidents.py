@@ -30,7 +30,6 @@ class Incident:
     notice: Notice  # its first
     score: float  # the highest that any flow of it had
     end: float
-    notices: int = 1
     flows: int = 0
     bins: NDArray[np.int64] = field(default_factory=lambda: np.zeros(BINS, np.int64))
     calls: list[tuple[float, float]] = field(default_factory=list)  # the first few: when, and the bytes sent
@@ -67,8 +66,8 @@ def find_incidents(read: Callable[[str], Iterable[Flows]], pipeline: Pipeline) -
                 others[notice.incident] = notice
             elif notice.outcome == "muted":
                 counts["muted"] += notice.number == 1
-            elif known := incidents.get(notice.incident):
-                known.notices = notice.number
+            elif notice.incident in incidents:
+                continue
             elif len(incidents) < _MAX_FOLLOWED or notice.outcome == "raised":
                 incidents[notice.incident] = Incident(notice, notice.evidence["score"], notice.ts)
             else:
