@@ -13,7 +13,7 @@ ZEEK_TYPES = {
 }  # fmt: skip
 ZEEK_COLUMNS = tuple(ZEEK_TYPES)
 INTERIM = "zeekml_interim"  # in what the daemon records: T for a report on a connection that is still open
-_UNUSED = ("missed_bytes", "history", "tunnel_parents", "ip_proto")
+_UNUSED = ("tunnel_parents", "ip_proto")
 USED = (*(name for name in ZEEK_COLUMNS if name not in _UNUSED), INTERIM)
 REQUIRED = ("ts", "id.orig_h", "id.resp_h", "id.resp_p", "proto", "duration", "orig_bytes", "resp_bytes", "conn_state")
 

@@ -55,6 +55,7 @@ FLOW = np.dtype(
         ("resp_pkts", "f8"),
         ("orig_ip_bytes", "f8"),
         ("resp_ip_bytes", "f8"),
+        ("missed_bytes", "f8"),
         ("orig_h", ADDRESS),
         ("resp_h", ADDRESS),
         ("orig_p", "u2"),
@@ -65,6 +66,7 @@ FLOW = np.dtype(
         ("local_resp", "i1"),
         ("interim", "?"),  # a report on a connection that is still open
         ("service", "S15"),  # the first in alphabetical order, if Zeek names several
+        ("history", "S24"),  # its start, if it is longer
         ("uid", f"S{MAX_UID_BYTES}"),
     ],
     align=True,

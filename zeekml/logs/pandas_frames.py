@@ -30,8 +30,9 @@ def to_pandas(flows: Flows) -> pd.DataFrame:
     for name in USED:
         if name.endswith(("_bytes", "_pkts")):
             columns[name] = columns[name].astype(np.int64)
-    codes, services = pd.factorize(flows["service"].astype(object))
-    columns["service"] = pd.Categorical([service.decode() or None for service in services]).take(codes)
+    for name in ("service", "history"):
+        codes, words = pd.factorize(flows[name].astype(object))
+        columns[name] = pd.Categorical([word.decode() or None for word in words]).take(codes)
     columns["proto"] = pd.Categorical([proto.name.lower() for proto in Proto]).take(columns["proto"])
     columns["conn_state"] = pd.Categorical([state.name for state in State]).take(columns["conn_state"])
     return pd.DataFrame(columns | ({INTERIM: flows["interim"]} if flows["interim"].any() else {}))

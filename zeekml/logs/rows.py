@@ -18,7 +18,7 @@ from zeekml.units import DAY
 
 # As Zeek, R, pandas and SQL write it.
 UNSET_TEXT = ("", "-", "(empty)", "NA", "<NA>", "NaN", "nan", "NaT", "None", "null", "NULL", "\\N")
-_COUNTS = ("orig_bytes", "resp_bytes", "orig_pkts", "resp_pkts", "orig_ip_bytes", "resp_ip_bytes")
+_COUNTS = ("orig_bytes", "resp_bytes", "orig_pkts", "resp_pkts", "orig_ip_bytes", "resp_ip_bytes", "missed_bytes")
 _MAX_COUNT = 1e15  # a petabyte; counters that wrapped give 2^63 and more
 _MAX_DURATION = 1000 * DAY
 _YEAR_1990, _YEAR_2200 = 631152000.0, 7258118400.0
@@ -38,6 +38,7 @@ def judge_rows(cells: pl.DataFrame, name: str, damage: Damage) -> tuple[Flows, N
     flows["proto"] = rows.words("proto", "proto", _protocol, "tcp, udp, icmp or unknown_transport")
     flows["conn_state"] = rows.words("conn_state", "conn_state", lambda text: State[text.upper()], "a state")
     flows["service"] = rows.words("service", "service", _service, "a service")
+    flows["history"] = rows.words("history", "history", lambda text: text.encode("ascii", "replace"), "a history")
     for field in ("local_orig", "local_resp"):
         flows[field] = rows.words(field, field, lambda text: _BOOLEANS[text.lower()], "T or F")
     if INTERIM in cells and cells[INTERIM].count():
