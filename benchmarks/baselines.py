@@ -10,7 +10,7 @@ from sklearn.ensemble import IsolationForest
 from torch import Tensor, nn
 
 from benchmarks.cases import Network, Tally
-from zeekml.alerts.notice import Notice
+from zeekml.incidents.notice import Notice
 from zeekml.features.catalog import FEATURES, FLOW_FEATURES
 from zeekml.features.context import new_context
 from zeekml.features.extract import Measured, measure
@@ -21,7 +21,7 @@ from zeekml.models.behaviours import BEHAVIOURS
 from zeekml.models.detector import Detector
 from zeekml.models.ensemble import Member, Scaler
 from zeekml.models.kinds import DEFAULT_DETECTORS, SOVAE
-from zeekml.models.model import Model
+from zeekml.scoring.model import Model
 from zeekml_training.calibration import fit_scaler
 from zeekml_training.fitting import fit_detector
 from zeekml_training.presets import SENSOR

@@ -6,11 +6,11 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from zeekml.alerts.casebook import Casebook
+from zeekml.incidents.evidence_store import EvidenceStore
 from zeekml.logs.locality import Locality
 from zeekml.logs.reader import open_log
 from zeekml.models.device import prepare_device
-from zeekml.pipeline import Pipeline
+from zeekml.engine import Engine
 from zeekml.simulator.attacks import lay_attacks
 from zeekml.simulator.campus import Campus
 from zeekml.simulator.conn_log import write_conn_log
@@ -36,22 +36,22 @@ def main(hosts: int, days: int, seed: int) -> None:
                 log,
                 Locality(),
                 plan := Plan(prepare_device("cpu"), seed),
-                Casebook(Path(scratch)),
+                EvidenceStore(Path(scratch)),
             )
-        pipeline = Pipeline(load_model(Path(scratch, "model"), plan.device))
+        engine = Engine(load_model(Path(scratch, "model"), plan.device))
         write_conn_log(path, campus.hours(range(24, 24 * (1 + days))), [beacon.flows])
         counts = Counter[str]()
         with open_log([str(path)]) as log:
             for flows in log:
-                result = pipeline.process(flows)
+                result = engine.process(flows)
                 counts.update(flows=len(flows), summarised=len(result.unraised))
                 for notice in result.notices:
                     click.echo(f"{notice.kind}: {notice.msg}")
                     counts["beacon" if notice.uid in uids else "false"] += 1
-    false = counts["false"] + len(pipeline.finish())
+    false = counts["false"] + len(engine.finish())
     click.echo(
         f"{counts['flows']:,} flows: {false / days:.1f} false notices a day, and {counts['summarised'] / days:.1f} "
-        f"more summarised, on a budget of {pipeline.model.budget.notices_per_day:g}; "
+        f"more summarised, on a budget of {engine.model.budget.notices_per_day:g}; "
         f"the beacon raised {counts['beacon']}"
     )
 

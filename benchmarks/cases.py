@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from zeekml.alerts.notice import Notice
+from zeekml.incidents.notice import Notice
 from zeekml.logs.flows import Flows
 from zeekml.logs.locality import Locality
 from zeekml.logs.reader import open_log
 from zeekml.logs.survey import survey_log
 from zeekml.models.device import prepare_device
-from zeekml.models.model import Model
-from zeekml.pipeline import Pipeline
+from zeekml.scoring.model import Model
+from zeekml.engine import Engine
 from zeekml_training.learn import learn
 from zeekml_training.members import Plan
 
@@ -96,8 +96,8 @@ class Network:
 
     def judge(self, model: Model, attacks: Iterable[str] = ()) -> Tally:
         def raise_notices(name: str) -> list[Notice]:
-            pipeline = Pipeline(model)
-            return pipeline.process(self.cases[name].flows).notices + pipeline.finish()
+            engine = Engine(model)
+            return engine.process(self.cases[name].flows).notices + engine.finish()
 
         return self.tally(raise_notices, attacks)
 

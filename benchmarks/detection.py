@@ -13,14 +13,14 @@ import numpy as np
 
 from benchmarks.baselines import isolation_forest, plain_threshold, without_context
 from benchmarks.cases import HARMLESS, Network, Tally, load_networks, train
-from zeekml.alerts.episodes import Episodes
-from zeekml.alerts.evidence import Evidence
-from zeekml.alerts.notice import Notice
+from zeekml.incidents.episodes import Episodes
+from zeekml.incidents.evidence import Evidence
+from zeekml.incidents.notice import Notice
 from zeekml.features.catalog import FEATURES
 from zeekml.models.behaviours import BEHAVIOURS
 from zeekml.models.kinds import DEFAULT_DETECTORS
-from zeekml.models.model import Model
-from zeekml.pipeline import Pipeline
+from zeekml.scoring.model import Model
+from zeekml.engine import Engine
 from zeekml_training.selection import Selection
 
 Trained = list[tuple[Network, Model]]
@@ -121,10 +121,10 @@ def held_out(trained: Trained) -> Iterator[str]:
         yield f"without {family[0]} and its half: floors scaled by {scales}: {Tally(caught, tally.false)}"
 
 
-def _sensitive(model: Model) -> Pipeline:
+def _sensitive(model: Model) -> Engine:
     """Bars at their lowest scale, so that no evidence is lost as too weak."""
     members = {name: replace(member, bars=member.bars * _SCALES[0]) for name, member in model.members.items()}
-    return Pipeline(replace(model, members=members))
+    return Engine(replace(model, members=members))
 
 
 def _notices(evidence: Evidence, scales: tuple[float, ...], threshold: float) -> list[Notice]:

@@ -11,13 +11,13 @@ import click
 import numpy as np
 import polars as pl
 
-from zeekml.alerts.allowlist import read_allowlist
-from zeekml.alerts.casebook import Casebook
-from zeekml.alerts.notice import Notice
+from zeekml.incidents.allowlist import read_allowlist
+from zeekml.incidents.evidence_store import EvidenceStore
+from zeekml.incidents.notice import Notice
 from zeekml.commands.main import main as zeekml
 from zeekml.logs.reader import open_log
 from zeekml.models.device import prepare_device
-from zeekml.pipeline import Pipeline
+from zeekml.engine import Engine
 from zeekml.simulator.conn_log import write_conn_log
 from zeekml.simulator.office import MONDAY, Office
 from zeekml.simulator.traffic import connections
@@ -39,7 +39,7 @@ def _day(office: Office, day: int, rollout: int) -> Iterator[pl.DataFrame]:
 
 
 def live_through(work: Path, hosts: int, days: int, every: int, mute_after: int) -> list[list[Notice]]:
-    """Return each day's notices. The pipeline lasts throughout, as a daemon's does, and the rest is the commands."""
+    """Return each day's notices. The engine lasts throughout, as a daemon's does, and the rest is the commands."""
     office, rollout, rollback, by_day = Office(hosts, seed=11), days // 3, 2 * days // 3, []
     model, state, device = work / "model", work / "state", prepare_device("cpu")
 
@@ -49,15 +49,15 @@ def live_through(work: Path, hosts: int, days: int, every: int, mute_after: int)
 
     write_conn_log(work / "conn.0.log", _day(office, 0, rollout))
     run("train", work / "conn.0.log", f"--state={state}")
-    pipeline = Pipeline(load_model(model, device))
+    engine = Engine(load_model(model, device))
     for day in range(1, days + 1):
         write_conn_log(path := work / f"conn.{day}.log", _day(office, day, rollout))
-        pipeline.model, pipeline.rules = load_model(model, device), read_allowlist(state / "allowlist")
+        engine.model, engine.rules = load_model(model, device), read_allowlist(state / "allowlist")
         with open_log([str(path)]) as log:
-            results = [pipeline.process(flows) for flows in log]
+            results = [engine.process(flows) for flows in log]
         by_day.append([notice for result in results for notice in result.notices])
-        Casebook(state).keep(
-            [n for result in results for n in result.notices + result.unraised], pipeline.model.version
+        EvidenceStore(state).keep(
+            [n for result in results for n in result.notices + result.unraised], engine.model.version
         )
         if day == rollout + mute_after:
             # It expires once a retraining has had the chance to learn it.

@@ -18,7 +18,7 @@ from unittest.mock import patch
 import polars as pl
 
 import zeekml
-from zeekml.alerts.triage import Triage
+from zeekml.incidents.triage import Triage
 from zeekml.commands.main import main
 from zeekml.features.extract import measure_placed
 from zeekml.features.windows import Windows
@@ -30,7 +30,7 @@ from zeekml.models.build import build_detector
 from zeekml.models.device import prepare_device
 from zeekml.models.ensemble import Member
 from zeekml.models.kinds import DEFAULT_DETECTORS, TITLES
-from zeekml.pipeline import Pipeline
+from zeekml.engine import Engine
 from zeekml.store import load_model
 from zeekml_training.learn import learn
 from zeekml_training.members import Plan
@@ -72,10 +72,10 @@ def _score_stages(log: str) -> str:
             ("alerts", Triage, "decide"),
         ):
             stack.enter_context(patch.object(owner, name, timed(stage, getattr(owner, name))))
-        pipeline = Pipeline(load_model(_MODEL, prepare_device(_DEVICE)))
+        engine = Engine(load_model(_MODEL, prepare_device(_DEVICE)))
         batches = iter(opened)
         while (flows := timed("reading", next)(batches, None)) is not None:
-            seen.update(pipeline.process(flows).judged.tallies, flows=len(flows))
+            seen.update(engine.process(flows).judged.tallies, flows=len(flows))
     shares = " and ".join(f"{TITLES[name]} {seen[name] / seen['flows']:.2%}" for name in DEFAULT_DETECTORS)
     return f"{_split(seconds)}; flows seen by {shares}"
 
@@ -102,10 +102,10 @@ def _paper_preset(log: str) -> str:
         return replace(member, detector=detector.to(device).eval())
 
     members = {name: resized(name, member) for name, member in model.members.items()}
-    pipeline = Pipeline(replace(model, members=members), with_scores=True)
+    engine = Engine(replace(model, members=members), with_scores=True)
     with open_log([log]) as opened:
         for flows in opened:
-            pipeline.judge(flows)
+            engine.judge(flows)
     return ""
 
 

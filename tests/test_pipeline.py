@@ -13,7 +13,7 @@ from zeekml.features.extract import measure
 from zeekml.logs.locality import Locality
 from zeekml.logs.survey import survey_log
 from zeekml.models.device import prepare_device
-from zeekml.pipeline import Pipeline
+from zeekml.engine import Engine
 from zeekml.simulator.conn_log import write_conn_log
 from zeekml.simulator.office import MONDAY
 from zeekml.simulator.traffic import connections
@@ -28,8 +28,8 @@ def flows(attacked):
 
 
 def outcome(model, batches, shards=1):
-    pipeline = Pipeline(model, with_scores=True, shards=shards)
-    results = [pipeline.process(batch) for batch in batches]
+    engine = Engine(model, with_scores=True, shards=shards)
+    results = [engine.process(batch) for batch in batches]
     scores = {
         name: np.concatenate([result.judged.scores[name] for result in results]).tobytes()
         for name in results[0].judged.scores
@@ -66,7 +66,7 @@ def test_each_detectors_evidence_alone_can_raise_notices(name, model, flows):
 @settings(max_examples=10)
 @given(cuts=st.lists(st.integers(0, 8000), max_size=10))
 def test_sparing_the_detectors_ordinary_flows_changes_no_evidence(cuts, model, flows):
-    spared, whole = Pipeline(model), Pipeline(model, with_scores=True).process(flows)
+    spared, whole = Engine(model), Engine(model, with_scores=True).process(flows)
     results = [spared.process(batch) for batch in np.split(flows, sorted(cuts))]
     assert [notice for result in results for notice in result.notices] == whole.notices
     assert np.array_equal(
@@ -89,15 +89,15 @@ def test_the_detectors_see_a_sample_of_a_flood_and_it_is_reported_as_soon(model,
     random = np.random.default_rng(0)
     calls = connections(random, MONDAY + 200_000 + np.arange(40_000) / 100, "10.0.1.10", "203.0.113.9", 80, sent=300)
     write_conn_log(tmp_path / "conn.log", [calls])
-    result = Pipeline(model).process(flood := read(tmp_path / "conn.log"))
+    result = Engine(model).process(flood := read(tmp_path / "conn.log"))
     assert max(result.judged.tallies[name] for name in model.members) < len(flood) / 20
-    assert result.notices == Pipeline(model).process(flood[:100]).notices != []
+    assert result.notices == Engine(model).process(flood[:100]).notices != []
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 def test_a_gpu_gives_the_cpus_scores(model, model_folder, flows):
     on_gpu = load_model(model_folder, prepare_device("cuda"))
-    ours, theirs = (Pipeline(each, with_scores=True).process(flows) for each in (on_gpu, model))
+    ours, theirs = (Engine(each, with_scores=True).process(flows) for each in (on_gpu, model))
     assert [notice.incident for notice in ours.notices] == [notice.incident for notice in theirs.notices]
     for name, scores in ours.judged.scores.items():
         assert np.isclose(scores, theirs.judged.scores[name], rtol=0.05, atol=0.01, equal_nan=True).mean() > 0.999
@@ -107,4 +107,4 @@ def test_one_large_upload_at_the_end_of_a_flood_is_always_seen(model, tmp_path):
     random, ts = np.random.default_rng(0), MONDAY + 200_000 + np.arange(20_000) / 100
     sent = np.where(ts == ts[-1], 5e9, 1)
     write_conn_log(tmp_path / "conn.log", [connections(random, ts, "10.0.1.10", "203.0.113.9", 443, sent=sent)])
-    assert Pipeline(model).process(read(tmp_path / "conn.log")).notices[-1].kind == "Unusual_Transfer"
+    assert Engine(model).process(read(tmp_path / "conn.log")).notices[-1].kind == "Unusual_Transfer"

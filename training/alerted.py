@@ -3,67 +3,92 @@
 import math
 from collections import defaultdict
 from itertools import compress
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from zeekml.alerts.allowlist import NOTES, Rule
-from zeekml.alerts.episodes import QUIET
-from zeekml.alerts.notice import Notice
-from zeekml.alerts.scope import Scope, ScopeIndex, scope_of
-from zeekml.features.context import LONG, new_context
-from zeekml.features.extract import measure
-from zeekml.features.knowledge import Knowledge
+from zeekml.baseline.baseline import HostBaseline, find_sorted
+from zeekml.incidents.allowlist import Rule
+from zeekml.incidents.naming import Type
+from zeekml.incidents.notice import Notice
+from zeekml.incidents.scope import Scope, ScopeIndex, scope_of
+from zeekml.incidents.tracker import QUIET
 from zeekml.logs.addresses import parse_address
 from zeekml.logs.flows import FLOW, Flows, Proto
-from zeekml.models.model import Model
+from zeekml.logs.locality import Locality
+from zeekml.scoring.model import Model
+from zeekml.summaries.calls import read_calls
+from zeekml.summaries.clock import new_clock
+from zeekml.summaries.measures import INTERVAL, STEPS
+from zeekml.summaries.summariser import no_baseline
 from zeekml.units import DAY
 
-from .peaks import LEVELS, PeakTable
+from .gathering import LEVELS, merge_baselines
+
+
+class _Case(NamedTuple):
+    scope: Scope
+    kind: Type
 
 
 class Alerted:
     def __init__(self, notices: list[Notice], rules: tuple[Rule, ...], current: Model | None) -> None:
         self.text = "Alerted on, and not muted (`zeekml model show` lists the incidents)"
-        self._current, self._context = current, new_context(0)
-        self._touched = np.zeros(len(current.knowledge.keys) if current else 0, bool)
+        self._current, self._rules = current, rules
+        self._baseline = current.baseline if current else no_baseline()
+        self._touched = np.zeros(len(self._baseline.keys) + 1, bool)
         self.incidents: dict[str, None] = {}  # those that had flows in the log
-        periods, messages = defaultdict[tuple[Scope, str], list[float]](list), dict[tuple[Scope, str], str]()
+        self._periods = defaultdict[_Case, dict[tuple[float, float], str]](dict)  # each with its notice's sentence
         for notice in _not_muted(notices, rules):
             scope, measures = scope_of(notice), notice.evidence["measures"]
             # It may have begun before it stood out, and gone on until a reminder was due.
-            period = [notice.evidence["began"] - LONG, notice.ts + DAY + QUIET]
-            if scope.dst and measures["is_new_route"] and not measures["is_inbound"]:
-                # One flow, from any host at any time, would make the address familiar and hide every beacon to it.
-                scope, period = scope._replace(src=None), [-math.inf, math.inf]
-            periods[scope, notice.kind] += period
-            messages.setdefault((scope, notice.kind), notice.msg)
-        self._cases = [(key[1], min(times), max(times), messages[key]) for key, times in periods.items()]
-        self.has_cases = bool(periods)
-        self._index, self._rules = ScopeIndex([scope for scope, _ in periods]), rules
+            period = notice.evidence["began"] - STEPS * INTERVAL, notice.ts + DAY + QUIET
+            if scope.src and scope.dst and not measures["own_hours"]:
+                # One flow at any time would make the relation familiar, and two hosts' a new address.
+                is_new = measures["is_new_route"] and not measures["is_inbound"]
+                scope, period = scope._replace(src=None) if is_new else scope, (-math.inf, math.inf)
+            periods = self._periods[_Case(scope, Type[notice.kind])]
+            periods.setdefault(period, notice.msg if notice.number == 1 else next(iter(periods.values()), notice.msg))
+        self._cases = list(self._periods)
+        self.has_cases, self._index = bool(self._cases), ScopeIndex([case.scope for case in self._cases])
 
-    def covers(self, flows: Flows) -> NDArray[np.bool_]:
-        covered = np.zeros(len(flows), bool)
-        for case, rows in self._index.match(flows):
-            (kind, start, end, message), own = self._cases[case], flows.take(rows)
-            wanted = (own["ts"] + own["duration"] >= start) & (own["ts"] <= end)
+    def covers(self, logged: Flows) -> NDArray[np.bool_]:
+        flows, calls = read_calls(logged, self._current.locality if self._current else Locality(), new_clock())
+        covered, keys = np.zeros(len(flows), bool), self._baseline.keys
+        for place, rows in self._index.match(flows):
+            case, own = self._cases[place], flows.take(rows)
+            wanted = np.ones(len(rows), bool)
+            if not case.scope.dst:  # what the host always did is no part of its scan
+                wanted &= (find_sorted(keys, calls["own"][rows]) == len(keys)) & (
+                    (find_sorted(keys, calls["route"][rows]) == len(keys))
+                    | calls["is_empty"][rows]
+                    | calls["is_access"][rows]
+                )
             for rule in self._rules:
-                if rule.mutes(kind):
+                if _mutes(rule, case):
                     wanted &= ~rule.covers(own, own["ts"])
-            covered[rows[wanted]] = True
-            if wanted.any():
-                self.incidents[message] = None
-        if self._current and covered.any():
-            known = self._current.knowledge
-            keys = measure(flows[covered], self._current.locality, known, self._context).keys
-            self._touched |= np.isin(known.keys, [keys[level] for level in LEVELS])
+            for (start, end), message in self._periods[case].items():
+                if (during := wanted & (own["ts"] + own["duration"] >= start) & (own["ts"] <= end)).any():
+                    covered[rows[during]], self.incidents[message] = True, None
+        for level in LEVELS:
+            self._touched[find_sorted(keys, calls[level][covered])] = True
         return covered
 
-    def restore(self, knowledge: Knowledge) -> Knowledge:
+    def restore(self, model: Model) -> Model:
         """Ordinary flows go out with the others, so what the last model knew of their places stays as it was."""
-        if not self._current or not self._touched.any():
-            return knowledge
-        return PeakTable.knowledge([PeakTable().inherit(knowledge).inherit(self._current.knowledge, self._touched)])
+        if not self._current or not (touched := self._touched[:-1]).any():
+            return model
+        hosts, earlier = model.host_baseline, self._current.host_baseline
+        if hosts and earlier:
+            rows = np.flatnonzero(np.isin(hosts.hosts, self._baseline.keys[touched]))
+            hosts = HostBaseline(hosts.hosts, hosts.usual.copy())
+            hosts.usual[rows] = np.maximum(hosts.usual[rows], earlier.of(hosts.hosts[rows]))
+        return model.with_baselines(merge_baselines(model.baseline, self._baseline, touched), hosts)
+
+
+def _mutes(rule: Rule, case: _Case) -> bool:
+    return bool(rule.mutes(np.array([case.kind], np.uint8), np.array([not case.scope.dst]), np.array([True]))[0])
 
 
 def _not_muted(notices: list[Notice], rules: tuple[Rule, ...]) -> list[Notice]:
@@ -73,7 +98,8 @@ def _not_muted(notices: list[Notice], rules: tuple[Rule, ...]) -> list[Notice]:
         (each.ts, parse_address(each.src), parse_address(each.dst), each.dst_port, Proto[each.proto.upper()])
         for each in notices
     ]
-    kinds = np.array([notice.kind for notice in notices])
+    types = np.array([Type[notice.kind] for notice in notices], np.uint8)
+    is_spread = np.array([notice.evidence["about"] == "host" for notice in notices], bool)
     for rule in rules:
-        muted |= rule.covers(flows, flows["ts"]) & np.isin(kinds, list(filter(rule.mutes, NOTES)))
+        muted |= rule.covers(flows, flows["ts"]) & rule.mutes(types, is_spread, np.ones(len(notices), bool))
     return list(compress(notices, ~muted))

@@ -1,51 +1,127 @@
-"""Scaling a detector's inputs, and setting its bar for each behaviour."""
+"""Fitting the learned scorers, and setting their scale on time that they were not fitted to."""
 
 from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
-from zeekml.features.catalog import EXCESS_FEATURES
-from zeekml.logs.flows import Direction
-from zeekml.models.behaviours import BEHAVIOURS
-from zeekml.models.detector import Detector
-from zeekml.models.ensemble import Judgement, Member, Scaler
+from zeekml.baseline.baseline import HostBaseline
+from zeekml.models.kinds import SOVAE
+from zeekml.scoring import hosts, relations
+from zeekml.scoring.findings import length
+from zeekml.scoring.hosts import HostScorer
+from zeekml.scoring.relations import RelationScorer
+from zeekml.summaries.measures import HOST_MEASURES, Kind
 
-from .sampling import Reservoir, Split
+from .fitting import Advance, fit_detector
+from .parts import PARTS
+from .presets import Recipe
+from .sampling import Sample
+from .selection import Selection
 
-_QUANTILE = 0.995  # of held-out pairs' highest errors
-_MOST_OVER_FLOOR = 1.3  # so that an attack in the training log cannot blind a behaviour
-_ODD_QUANTILE = 0.99  # of all sampled flows
-_LEAST_ODD = 1.0  # a count of e times what the detector expects
+Rows = NDArray[np.float32]
+Learned = TypeVar("Learned", RelationScorer, HostScorer)
 
-
-def fit_scaler(values: NDArray[np.float32], features: tuple[str, ...]) -> Scaler:
-    """Each span has a minimum, or the least wobble in a nearly constant feature would drown all the others."""
-    logs = np.log1p(values.reshape(-1, len(features)))
-    least = [2.0 if name in EXCESS_FEATURES else np.log(2) for name in features]
-    return Scaler(logs.min(0), np.maximum(np.ptp(logs, axis=0), least).astype(np.float32))
-
-
-def calibrate(
-    detector: Detector,
-    features: tuple[str, ...],
-    scaler: Scaler,
-    samples: Split,
-    is_held_out: Callable[[NDArray[np.uint64]], NDArray[np.bool_]],
-) -> Member:
-    raw = Member(detector, features, scaler, np.ones(len(BEHAVIOURS), np.float32), np.inf)
-    fitted, unseen = _judge(raw, samples.fit), _judge(raw, samples.held_out)
-    pairs = samples.held_out.pairs.ravel()
-    peaks = pl.DataFrame(unseen.evidence, orient="row").with_columns(pair=pairs).filter(is_held_out(pairs))
-    usual = peaks.group_by("pair").max().drop("pair").quantile(_QUANTILE, "lower").fill_null(0).to_numpy()[0]
-    floors = np.array([kind.floor for kind in BEHAVIOURS])
-    bars = np.clip(usual, floors, _MOST_OVER_FLOOR * floors).astype(np.float32)
-    odd_from = np.quantile(np.concatenate([fitted.oddness, unseen.oddness]), _ODD_QUANTILE)
-    return Member(detector, features, scaler, bars, max(float(odd_from), _LEAST_ODD))
+# The least errors, in natural-log units, that are a surprise of 1. Calibration can only raise them: in a short or
+# uniform log, anything at all would look extreme.
+LEAST_RELATION_ERROR, LEAST_HOST_ERROR = 2.5, 2.7
+_MOST_OVER_LEAST = 1.5  # so that attacks in the log cannot blind a scorer
+_OUTLIER = 1.4  # times the least error; what the other folds miss by more is not fitted, as it may be an attack
+_FOLDS, _CHANCE = 3, 3
+_PAIRS = 192
+# Browsing makes these counts large too. A host with so much of any other is not fitted, whoever else did the same.
+_HARMLESS_KINDS, _MOST_HOST_EXCESS = (Kind.CONTEXT, Kind.VARIETY), 4.0
 
 
-def _judge(member: Member, sample: Reservoir) -> Judgement:
-    flags = sample.columns(("is_internal", "is_inbound", "is_multicast")).reshape(-1, 3)
-    directions = (flags @ [Direction.INTERNAL, Direction.INBOUND, Direction.MULTICAST]).astype(np.uint8)
-    return member.judge(sample.columns(member.features), directions)
+@dataclass(frozen=True)
+class Fitting:
+    recipe: Recipe
+    seed: int
+    device: torch.device
+    expected: float  # the false notices that the default budget allows in a log of this length
+    advance: Advance
+
+
+def fit_relation_scorer(sample: Sample, selection: Selection, fitting: Fitting) -> RelationScorer:
+    columns = [relations.FEATURES.index(name) for name in selection.features]
+    inflate = partial(_inflate_relations, torch.tensor([name in relations.ESSENTIAL for name in selection.features]))
+
+    def fit(rows: Rows, recipe: Recipe, advance: Advance) -> RelationScorer:
+        recipe, x = (
+            replace(recipe, sizes={**recipe.sizes, "pairs": _PAIRS}),
+            rows.take(columns, axis=1) / relations.SCALE,
+        )
+        detector = fit_detector(SOVAE, x, recipe, fitting.seed, fitting.device, advance, len(selection.x_ii), inflate)
+        return RelationScorer(detector, selection.features, LEAST_RELATION_ERROR)
+
+    return _fit_and_calibrate(fit, sample, np.ones(len(sample.inputs), bool), fitting, by_owner=True)
+
+
+def fit_host_scorer(
+    name: str, sample: Sample, features: tuple[str, ...], baseline: HostBaseline, fitting: Fitting
+) -> HostScorer:
+    columns = [hosts.FEATURES.index(feature) for feature in features]
+    inflate = partial(_inflate_hosts, torch.tensor([feature in hosts.ESSENTIAL for feature in features]))
+
+    def fit(rows: Rows, recipe: Recipe, advance: Advance) -> HostScorer:
+        x = rows.take(columns, axis=2) / hosts.SCALE
+        detector = fit_detector(name, x, recipe, fitting.seed, fitting.device, advance, inflate=inflate)
+        return HostScorer(name, detector, features, LEAST_HOST_ERROR, baseline)
+
+    telling = [place for place, measure in enumerate(HOST_MEASURES) if measure.kind not in _HARMLESS_KINDS]
+    trusted = length(sample.inputs[..., telling].transpose(0, 2, 1)).max(1) < _MOST_HOST_EXCESS
+    return _fit_and_calibrate(fit, sample, trusted, fitting, by_owner=False)
+
+
+def _fit_and_calibrate(
+    fit: Callable[[Rows, Recipe, Advance], Learned],
+    sample: Sample,
+    trusted: NDArray[np.bool_],
+    fitting: Fitting,
+    by_owner: bool,
+) -> Learned:
+    """Each stretch of the log is scored by a quick fit to the others. With `by_owner`, its owners are kept out too."""
+    quick = replace(fitting.recipe, schedule=fitting.recipe.schedule.shortened(_FOLDS + 1))
+    # Doing nothing unusual is ordinary, however little the log shows of it.
+    blank = np.zeros((2, *sample.inputs.shape[1:]), np.float32)
+    errors, folds = np.zeros(len(trusted), np.float32), sample.parts * _FOLDS // PARTS
+    for fold in range(_FOLDS):
+        held_out = folds == fold
+        others = trusted & ~(np.isin(sample.owners, sample.owners[held_out]) if by_owner else held_out)
+        scorer = fit(
+            np.concatenate([blank, sample.inputs[others]]), quick, lambda share: fitting.advance(share / 2 / _FOLDS)
+        )
+        errors[held_out] = length(scorer.errors(sample.inputs[held_out])[0]) / scorer.error_of_one
+    outliers = errors > _OUTLIER
+    fitted = trusted & ~(np.isin(sample.owners, sample.owners[outliers]) if by_owner else outliers)
+    scorer = fit(
+        np.concatenate([blank, sample.inputs[fitted]]), fitting.recipe, lambda share: fitting.advance(share / 2)
+    )
+    return replace(scorer, error_of_one=scorer.error_of_one * _harmless_level(errors, sample, fitting.expected))
+
+
+def _harmless_level(errors: NDArray[np.float32], sample: Sample, expected: float) -> float:
+    """Return the error that as many hosts reached as the budget allows, with a few more for chance and for attacks."""
+    peaks = pl.DataFrame({"host": sample.hosts, "error": errors}).filter(pl.col("error") < 2 * _MOST_OVER_LEAST)
+    ranked = peaks.group_by("host").max()["error"].sort(descending=True)[round(expected) + _CHANCE :]
+    return float(np.clip(ranked[0] if len(ranked) else 0, 1, _MOST_OVER_LEAST))
+
+
+def _inflate_relations(essential: Tensor, x: Tensor) -> Tensor:
+    chosen = (torch.rand(x.shape) < 0.15) * (torch.rand(len(x), 1) < 0.5) * essential
+    return x + (chosen * torch.rand(x.shape) * 4 / relations.SCALE).to(x.device)
+
+
+def _inflate_hosts(essential: Tensor, x: Tensor) -> Tensor:
+    """Some counts are raised in the latest steps: most often in a few, and at times in all."""
+    rows, steps, features = x.shape
+    chosen = (torch.rand(rows, 1, features) < 0.15) * (torch.rand(rows, 1, 1) < 0.6) * essential
+    lately = torch.linspace(1, 0, steps)[:, None] <= 1.2 * torch.rand(rows, 1, 1) ** 2
+    heights = 3 * torch.rand(rows, 1, features) * (0.7 + 0.6 * torch.rand(x.shape))
+    return x + (chosen * lately * heights / hosts.SCALE).to(x.device)

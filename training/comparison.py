@@ -1,17 +1,13 @@
 """Whether a new model is clearly worse than the one in use."""
 
-from collections.abc import Iterable
-from dataclasses import replace
-
 import polars as pl
 
-from zeekml.alerts.allowlist import Rule
-from zeekml.features.knowledge import Knowledge
+from zeekml.engine import Engine
+from zeekml.incidents.allowlist import Rule
 from zeekml.logs.damage import Damage
 from zeekml.logs.flows import Flows
 from zeekml.logs.rows import judge_rows
-from zeekml.models.model import Model
-from zeekml.pipeline import Pipeline
+from zeekml.scoring.model import Model
 from zeekml.simulator.attacks import lay_attacks
 from zeekml.simulator.conn_log import conn_rows
 from zeekml.simulator.office import Office
@@ -27,10 +23,10 @@ def compare(learned: Learned, current: Model, rules: tuple[Rule, ...]) -> tuple[
     """Return the comparison in words, and each way in which the new model is clearly worse."""
     new, flows = learned.model, sum(len(batch) for batch, _ in learned.recent)
     # The new model is not let know these flows, or it would find them all familiar.
-    noise = _incidents(new, learned.recent, rules)
-    usual = _incidents(current, ((batch, current.knowledge) for batch, _ in learned.recent), rules)
+    noise = _incidents(learned.recent, rules)
+    usual = _incidents([(batch, current) for batch, _ in learned.recent], rules)
     drills = [_flows(attack.flows) for attack in lay_attacks(Office(8, seed=0), hour=0)]
-    caught, before = (sum(_incidents(m, [(drill, m.knowledge)], ()) > 0 for drill in drills) for m in (new, current))
+    caught, before = (sum(_incidents([(drill, m)], ()) > 0 for drill in drills) for m in (new, current))
     worse = []
     if noise > 2 * usual + _CHANCE_INCIDENTS + current.budget.notices_per_day * new.budget.days / 4:
         worse.append(f"it finds {counted(noise, 'incident')} in recent traffic, against {usual}")
@@ -46,11 +42,12 @@ def compare(learned: Learned, current: Model, rules: tuple[Rule, ...]) -> tuple[
     return text, worse
 
 
-def _incidents(model: Model, batches: Iterable[tuple[Flows, Knowledge]], rules: tuple[Rule, ...]) -> int:
-    pipeline, incidents = Pipeline(model, rules), set()
-    for flows, knowledge in batches:
-        pipeline.model = replace(model, knowledge=knowledge)
-        result = pipeline.process(flows)
+def _incidents(batches: list[tuple[Flows, Model]], rules: tuple[Rule, ...]) -> int:
+    engine, incidents = None, set()
+    for flows, model in batches:
+        engine = engine or Engine(model, rules)
+        engine.model = model
+        result = engine.process(flows)
         incidents |= {n.incident for n in result.notices + result.unraised if n.has_flow and n.outcome != "muted"}
     return len(incidents)
 

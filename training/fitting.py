@@ -19,6 +19,7 @@ from .presets import Recipe, Schedule
 
 Advance = Callable[[float], None]  # told each share of the work as it is done
 Stages = Callable[[str], Advance]  # starts a named stage of the work
+Inflate = Callable[[Tensor], Tensor]  # makes some values of a batch too large
 
 _SOM_EPOCHS = 20
 _SOM_ROWS_AT_ONCE = 1024
@@ -37,8 +38,9 @@ def fit_detector(
     device: torch.device,
     advance: Advance = lambda _: None,
     features_ii: int = 0,
+    inflate: Inflate | None = None,
 ) -> Detector:
-    """SOVAE takes the last `features_ii` columns as X_II."""
+    """SOVAE takes the last `features_ii` columns as X_II. With `inflate`, it learns to take back what that adds."""
     torch.manual_seed(seed)
     features, x = rows.shape[-1], torch.from_numpy(rows).to(device)
     inputs = (
@@ -48,8 +50,18 @@ def fit_detector(
     if isinstance(detector, Sovae):
         for som, part in zip((detector.som_i, detector.som_ii), detector.split(x), strict=True):
             fit_som(som, part, recipe.schedule.som_rate)
-    descend(detector, x, recipe.schedule, advance)
+        if detector.config.pairs:
+            _choose_pairs(detector, x)
+    descend(detector, x, recipe.schedule, advance, inflate)
     return detector
+
+
+def _choose_pairs(sovae: Sovae, x: Tensor) -> None:
+    """Keep the most used pairs of neurons. If there is room to spare, they are repeated."""
+    x_i, x_ii = sovae.split(x)
+    pairs, counts = torch.stack([sovae.som_i(x_i), sovae.som_ii(x_ii)], 1).unique(dim=0, return_counts=True)
+    ranked = pairs[counts.argsort(descending=True, stable=True)]
+    sovae.pairs.copy_(ranked[torch.arange(len(sovae.pairs)) % len(ranked)])
 
 
 def fit_som(som: Som, x: Tensor, rate: float) -> None:
@@ -72,7 +84,9 @@ def fit_som(som: Som, x: Tensor, rate: float) -> None:
                 som.weights.copy_(torch.where(mass > 1e-6, pull / mass, som.weights))
 
 
-def descend(model: Detector, x: Tensor, schedule: Schedule, advance: Advance = lambda _: None) -> None:
+def descend(
+    model: Detector, x: Tensor, schedule: Schedule, advance: Advance = lambda _: None, inflate: Inflate | None = None
+) -> None:
     optimiser = torch.optim.Adam(model.parameters(), schedule.rate, fused=True)
     scaler = torch.amp.GradScaler(x.device.type, enabled=x.is_cuda)  # keeps half-precision gradients from vanishing
     model.train()
@@ -80,7 +94,7 @@ def descend(model: Detector, x: Tensor, schedule: Schedule, advance: Advance = l
         optimiser.param_groups[0]["lr"] = schedule.rate * slowing
         optimiser.zero_grad()
         with mixed_precision(x.device):
-            loss = model.loss(x[rows])
+            loss = model.loss(x[rows], inflate(x[rows])) if inflate else model.loss(x[rows])
         scaler.scale(loss).backward()
         scaler.step(optimiser)
         scaler.update()

@@ -1,70 +1,83 @@
-"""Training, from a log to a model. The log is read four or five times, and never held in memory."""
+"""Training, from a log to a model. After its survey the log is read three times, and never held in memory."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
+from typing import Any
 
-import numpy as np
+import torch
 
-from zeekml.alerts.notice import Notice
 from zeekml.errors import ZeekmlError
-from zeekml.features.context import new_context
-from zeekml.features.extract import measure
-from zeekml.features.knowledge import Knowledge, no_knowledge
-from zeekml.features.windows import WINDOW
+from zeekml.incidents.allowlist import Rule
+from zeekml.incidents.notice import Notice
 from zeekml.logs.flows import Flows
-from zeekml.logs.locality import Locality
 from zeekml.logs.survey import Survey
-from zeekml.models.budget import Budget, default_notices_per_day
-from zeekml.models.habits import Habits
-from zeekml.models.model import Model
+from zeekml.models.kinds import COUNTERS, DEFAULT_DETECTORS, SOVAE, TITLES
+from zeekml.scoring import hosts, relations
+from zeekml.scoring.budget import Budget, default_notices_per_day
+from zeekml.scoring.counters import Counters
+from zeekml.scoring.findings import Scorer
+from zeekml.scoring.model import Model
+from zeekml.summaries.calls import read_calls
+from zeekml.summaries.clock import new_clock
+from zeekml.summaries.summariser import Summariser
 from zeekml.units import DAY
 
+from .calibration import Fitting, fit_host_scorer, fit_relation_scorer
 from .fitting import Stages, no_stages
-from .habits import HabitTable
-from .history import History, Judged
-from .members import Plan, fit_members
-from .parts import in_parts
-from .peaks import PeakTable
-from .replay import Replay, replay
-from .sampling import Sampler, excess_over_floors
+from .gathering import Gathered
+from .parts import Parts, distant
+from .presets import PAPER, SENSOR
+from .replay import replay
+from .sampling import Sampler
+from .selection import prune_correlated, select_by_communities
 
-_MIN_WINDOWS = 16
+_MIC_ROWS = 1000
+
+
+@dataclass(frozen=True)
+class Plan:
+    """What the user chose."""
+
+    device: torch.device
+    seed: int = 0
+    notices_per_day: float | None = None
+    detectors: tuple[str, ...] = DEFAULT_DETECTORS
+    preset: str = "default"
+    rules: tuple[Rule, ...] = ()  # what is harmless, however it looks
 
 
 @dataclass(frozen=True)
 class Learned:
     model: Model
     suspects: list[Notice]
-    recent: list[tuple[Flows, Knowledge]]
+    recent: list[tuple[Flows, Model]]  # the log's end, with a model that has not seen it
 
 
 def learn(log: Iterable[Flows], survey: Survey, plan: Plan, stage: Stages = no_stages) -> Learned:
     if survey.shortfall:
         raise ZeekmlError(survey.shortfall)
-    seed, locality = plan.seed, survey.locality
-    history = History(in_parts(log, survey.flows, stage("Learning hosts and services")), locality, seed)
+    seed, locality, parts = plan.seed, survey.locality, Parts(log, survey)
+    gathered = Gathered(parts, locality, seed, stage("Learning hosts and services"))
+    sampler, summariser, clock = Sampler(seed), Summariser(seed), new_clock()
+    for flows, baseline, part in gathered.judge(stage("Summarising")):
+        sampler.add(summariser.summarise(read_calls(flows, locality, clock), baseline), part)
+    del summariser
 
-    def judged(title: str) -> Iterator[tuple[Flows, Knowledge, int]]:
-        return history.judge(in_parts(log, survey.flows, stage(title)))
+    budget = Budget(default_notices_per_day(survey.local_hosts), survey.local_hosts, max(survey.seconds, 1) / DAY)
+    scorers, chosen = _fit_scorers(sampler, plan, budget.notices_per_day * budget.days, stage)
+    model = Model(scorers, gathered.baseline(), locality, budget.of(plan.notices_per_day), seed, {})
 
-    sampler, habits = _sample(judged("Measuring flows"), locality, Sampler(seed, quarter=0), seed)
-    if len(sampler.windows.fit.values) < _MIN_WINDOWS:  # nearly all the traffic may be one pair's, and held out
-        sampler, _ = _sample(judged("Measuring flows"), locality, Sampler(seed, quarter=1), seed)
-    if (windows := len(sampler.windows.fit.values)) < _MIN_WINDOWS:
-        raise ZeekmlError(
-            f"too little ordinary traffic to learn from: training needs {_MIN_WINDOWS} runs of {WINDOW} flows by one "
-            f"local host, and found {windows}; give a longer log, or check --local-nets"
-        )
-    members, selection, pruned = fit_members(sampler, plan, stage)
-    del sampler
+    def unseen() -> Iterator[tuple[Flows, Model, int]]:
+        models: dict[int, Model] = {}
+        for flows, baseline, part in gathered.judge(stage("Replaying the log")):
+            if part not in models:
+                models = {part: model.with_baselines(baseline, sampler.host_baseline(distant(part)))}
+            yield flows, models[part], part
 
-    hosts, days = survey.local_hosts, max(survey.seconds, 1) / DAY
-    budget = Budget(default_notices_per_day(hosts), hosts, days).of(plan.notices_per_day)
-    model = Model(members, history.knowledge(), locality, habits, budget, seed, {})
-    dry_run = replay(model, judged("Replaying the log"), plan.rules)
-    if dry_run.suspects:
-        knowledge = _gather_without_suspects(judged("Leaving out what is suspicious"), model, dry_run)
-        model = replace(model, knowledge=knowledge)
+    dry_run = replay(unseen(), parts, seed, plan.rules)
+    if len(dry_run.left_out):
+        gathered.leave_out(dry_run.left_out)
+        model = replace(model, baseline=gathered.baseline())
     training = {
         "flows": survey.flows,
         "first": survey.first,
@@ -72,28 +85,32 @@ def learn(log: Iterable[Flows], survey: Survey, plan: Plan, stage: Stages = no_s
         "local_hosts": survey.local_hosts,
         "services": survey.services,
         "preset": plan.preset,
-        "selection": asdict(selection),
-        "pruned": {name: twin for name, (twin, _) in pruned.items()},
+        **chosen,
         "alerted": [],
         "left_out": [notice.msg for notice in dry_run.suspects],
     }
-    budget = replace(budget, counts=dry_run.counts, worst_host=dry_run.worst_host)
-    return Learned(replace(model, budget=budget, training=training), dry_run.suspects, dry_run.recent)
+    budget = replace(model.budget, counts=dry_run.counts, worst_host=dry_run.worst_host)
+    recent = [(flows, replace(unaware, budget=budget)) for flows, unaware in dry_run.recent]
+    return Learned(replace(model, budget=budget, training=training), dry_run.suspects, recent)
 
 
-def _sample(batches: Judged, locality: Locality, sampler: Sampler, seed: int) -> tuple[Sampler, Habits]:
-    context, habits = new_context(seed), HabitTable()
-    for flows, knowledge, part in batches:
-        excess = excess_over_floors(batch := measure(flows, locality, knowledge, context))
-        sampler.add(batch, excess)
-        habits.add(batch, excess, part)
-    return sampler, habits.habits()
-
-
-def _gather_without_suspects(batches: Judged, model: Model, dry_run: Replay) -> Knowledge:
-    table, context = PeakTable(), new_context(model.seed)
-    as_judged, nothing = new_context(model.seed), no_knowledge()
-    for flows, knowledge, part in batches:
-        innocent = ~dry_run.is_suspect(measure(flows, model.locality, knowledge, as_judged), part)
-        table.add(measure(flows.take(np.flatnonzero(innocent)), model.locality, nothing, context))
-    return PeakTable.knowledge([table])
+def _fit_scorers(
+    sampler: Sampler, plan: Plan, expected: float, stage: Stages
+) -> tuple[dict[str, Scorer], dict[str, Any]]:
+    """Return them, and a record of the features that were chosen."""
+    advance, of_relations, of_hosts = stage("Selecting features"), sampler.relations(), sampler.hosts()
+    selection = select_by_communities(
+        of_relations.inputs, relations.FEATURES, relations.ESSENTIAL, plan.seed, _MIC_ROWS
+    )
+    pruned = prune_correlated(of_hosts.inputs[:, -1], hosts.FEATURES, hosts.ESSENTIAL)
+    advance(1)
+    scorers: dict[str, Scorer] = {COUNTERS: Counters()}
+    for name in plan.detectors:
+        recipe = (PAPER if plan.preset == "paper" else SENSOR)[name]
+        fitting = Fitting(recipe, plan.seed, plan.device, expected, stage(f"Fitting {TITLES[name]}"))
+        if name == SOVAE:
+            scorers[name] = fit_relation_scorer(of_relations, selection, fitting)
+        else:
+            features = tuple(feature for feature in hosts.FEATURES if feature not in pruned)
+            scorers[name] = fit_host_scorer(name, of_hosts, features, sampler.host_baseline(), fitting)
+    return scorers, {"selection": asdict(selection), "pruned": {name: twin for name, (twin, _) in pruned.items()}}

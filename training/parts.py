@@ -1,12 +1,15 @@
-"""Cutting a training log into equal parts."""
+"""Cutting a training log into parts of equal time, so that each can be judged by what the others saw."""
 
 from collections.abc import Iterable, Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
 from zeekml.errors import ZeekmlError
 from zeekml.logs.ahead import read_ahead
 from zeekml.logs.flows import FLOW, Flows, join
+from zeekml.logs.survey import Survey
+from zeekml.summaries.clock import new_clock, tick
 
 from .fitting import Advance
 
@@ -14,29 +17,42 @@ PARTS = 12
 _BATCH = 32_768
 
 
-def around(part: int) -> range:
-    """An attack that runs over a part's edge must not vouch for itself, so its neighbours go with it."""
-    return range(max(part - 1, 0), min(part + 2, PARTS))
+def distant(part: int) -> list[int]:
+    """An attack that runs over a part's edge must not vouch for itself, so the part's neighbours are not asked."""
+    return [other for other in range(PARTS) if abs(other - part) > 1]
 
 
-def in_parts(log: Iterable[Flows], total: int, advance: Advance) -> Iterator[tuple[Flows, int]]:
-    """Yield batches with the part that each lies in.
+class Parts:
+    def __init__(self, log: Iterable[Flows], survey: Survey) -> None:
+        self._log, self._total, self.seconds = log, survey.flows, survey.seconds / PARTS
+        self._edges = survey.start + self.seconds * np.arange(1, PARTS)
+        for start, end in survey.gaps:
+            self._edges[self._edges > start] += end - start
 
-    They are cut in the same places however the log is stored, so that its form cannot change the model. Flows past
-    `total` are left out, since a live log grows between readings.
-    """
-    waiting, seen, part = np.empty(0, FLOW), 0, 0
-    for flows in read_ahead(log):
-        waiting = join([waiting, flows])
-        while part < PARTS:
-            part_end = total * (part + 1) // PARTS
-            if len(waiting) < (size := min(_BATCH, part_end - seen)):
-                break
-            yield waiting[:size], part
-            advance(size / total)
-            waiting, seen = waiting[size:], seen + size
-            part += seen == part_end
-    if seen < total:
-        raise ZeekmlError(
-            "the log got shorter during training, as when Zeek rotates it; train on a copy or the archive"
-        )
+    def of(self, times: NDArray[np.float64]) -> NDArray[np.int64]:
+        return self._edges.searchsorted(times, "right")
+
+    def read(self, advance: Advance) -> Iterator[tuple[Flows, int]]:
+        """Yield batches with the part that each lies in."""
+        clock, reached = new_clock(), 0
+        for flows in self._batches():
+            parts = np.maximum.accumulate(np.maximum(self.of(tick(clock, flows)), reached))
+            reached, starts = parts[-1], np.flatnonzero(np.diff(parts, prepend=-1))
+            yield from zip(np.split(flows, starts[1:]), parts[starts].tolist(), strict=True)
+            advance(len(flows) / self._total)
+
+    def _batches(self) -> Iterator[Flows]:
+        """They are cut in the same places however the log is stored, so that its form cannot change the model.
+
+        Flows past the survey's are left out, since a live log grows between readings.
+        """
+        waiting, left = np.empty(0, FLOW), self._total
+        for flows in read_ahead(self._log):
+            waiting = join([waiting, flows])
+            while left and len(waiting) >= (size := min(_BATCH, left)):
+                yield waiting[:size]
+                waiting, left = waiting[size:], left - size
+        if left:
+            raise ZeekmlError(
+                "the log got shorter during training, as when Zeek rotates it; train on a copy or the archive"
+            )

@@ -1,5 +1,6 @@
 """Each detector's sizes and training schedule. docs/models.md and docs/papers.md give the reasons."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -18,6 +19,9 @@ class Schedule:
     decay: float = 1.0  # of the rate, every 25 epochs
     som_rate: float = 0.0  # of equation 3; without it, the SOMs take the batch rule
 
+    def shortened(self, times: int) -> "Schedule":
+        return replace(self, steps=math.ceil(self.steps / times), epochs=math.ceil(self.epochs / times))
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -27,17 +31,20 @@ class Recipe:
 
 Preset = Mapping[str, Recipe]
 
-_QUICK = Schedule(batch=64, rate=1e-2, steps=400)
+_HOSTS = Schedule(batch=64, rate=1e-2, steps=240)
 SENSOR: Preset = {
+    SOVAE: Recipe(Schedule(batch=128, rate=1e-2, steps=300), {"side_i": 10, "side_ii": 5, "latent": 4, "beta": 3e-4}),
+    "cnn_bilstm_ae": Recipe(_HOSTS, {"width": 8}),
+    "lstm_ae": Recipe(_HOSTS),
+    "denoising_lstm_ae": Recipe(_HOSTS, {"noise": 0.1}),
+}
+
+_QUICK = Schedule(batch=128, rate=1e-2, steps=400)
+TABLES: Preset = {
     SOVAE: Recipe(Schedule(batch=256, rate=6e-3, steps=800)),
     "cnn_bilstm_ae": Recipe(_QUICK),
     "lstm_ae": Recipe(_QUICK),
     "denoising_lstm_ae": Recipe(_QUICK, {"noise": 0.1}),
-}
-
-TABLES: Preset = {
-    name: recipe if name == SOVAE else replace(recipe, schedule=replace(recipe.schedule, batch=128))
-    for name, recipe in SENSOR.items()
 }
 
 _TABLE_6 = Schedule(batch=128, rate=1e-2, epochs=10)

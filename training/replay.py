@@ -1,32 +1,33 @@
-"""A dry run over the training log. It sets the budget's threshold, and finds the episodes not to learn from."""
+"""A dry run over the training log. It sets the budget's threshold, and finds the incidents not to learn from."""
 
-from collections import Counter, deque
-from dataclasses import dataclass, replace
+import math
+from collections import deque
+from collections.abc import Iterable
+from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
+import polars as pl
 
-from zeekml.alerts.allowlist import Rule, apply_rules
-from zeekml.alerts.episodes import Episodes
-from zeekml.alerts.evidence import NOTABLE
-from zeekml.alerts.notice import Notice
-from zeekml.alerts.write_up import write_up
-from zeekml.features.extract import Measured
-from zeekml.features.knowledge import Knowledge
-from zeekml.logs.flows import Flows
-from zeekml.models.behaviours import BEHAVIOURS, SCAN
-from zeekml.models.budget import THRESHOLDS
-from zeekml.models.model import Model
-from zeekml.pipeline import Pipeline
+from zeekml.engine import Engine
+from zeekml.incidents.allowlist import Rule, first_matches
+from zeekml.incidents.naming import Named, Type, name_findings
+from zeekml.incidents.notice import Notice
+from zeekml.incidents.tracker import PARTS_OF, Tracker
+from zeekml.incidents.write_up import incident_id, write_up
+from zeekml.logs.flows import Direction, Flows
+from zeekml.scoring.budget import THRESHOLDS
+from zeekml.scoring.model import Model
+from zeekml.summaries.tables import Table
+from zeekml.units import DAY
 
-from .history import Judged
-from .parts import PARTS, around
+from .parts import PARTS, Parts
 
-# Whatever the budget. Weaker episodes are mostly harmless, and learning them hides little.
-_SUSPICIOUS = 1.2
+# Whatever the budget. Weaker incidents are mostly harmless, and learning them hides little.
+_SUSPICIOUS = 1.5
+_OF_NEW_HOST = 2.0  # one that was on for only a few hours has all its routine in them
 _RECENT_PARTS, _RECENT_BATCHES = 3, 6
 MAX_LISTED = 1000
-_MAX_OWNERS = 20_000  # for each part and behaviour
+_MAX_ROWS = 200_000
 
 
 @dataclass(frozen=True)
@@ -34,61 +35,62 @@ class Replay:
     counts: tuple[int, ...]  # at each of THRESHOLDS
     worst_host: tuple[int, ...]
     suspects: list[Notice]
-    owners: list[list[NDArray[np.uint64]]]  # of the suspects' episodes, by part and behaviour
-    recent: list[tuple[Flows, Knowledge]]  # the log's end, with what the rest of it knows
-
-    def is_suspect(self, batch: Measured, part: int) -> NDArray[np.bool_]:
-        suspect = np.zeros(len(batch), bool)
-        for index, (kind, owners) in enumerate(zip(BEHAVIOURS, self.owners[part], strict=True)):
-            owned = np.isin(batch.keys[kind.key], owners)
-            if index == SCAN:  # the host's other traffic is innocent
-                owned &= batch.columns(("probed_hosts", "probed_ports", "new_services")).any(1)
-            suspect |= owned
-        return suspect
+    left_out: pl.DataFrame  # what they are about, for Gathered.leave_out
+    recent: list[tuple[Flows, Model]]  # the log's end, with a model that has not seen it
 
 
-def replay(model: Model, batches: Judged, rules: tuple[Rule, ...]) -> Replay:
-    pipeline, ladder = Pipeline(model), [(Episodes(model.seed), Counter[int]()) for _ in THRESHOLDS]
-    suspects, distrusted = list[Notice](), [set[int]() for _ in range(PARTS)]
-    recent = deque[tuple[Flows, Knowledge]](maxlen=_RECENT_BATCHES)
-    # The owners of notable evidence, each with its host, by part and behaviour.
-    notable = [[dict[int, int]() for _ in BEHAVIOURS] for _ in range(PARTS)]
-    for flows, knowledge, part in batches:
-        pipeline.model = replace(model, knowledge=knowledge)
-        *_, (_, evidence) = apply_rules(rules, pipeline.judge(flows).evidence)
+def replay(batches: Iterable[tuple[Flows, Model, int]], parts: Parts, seed: int, rules: tuple[Rule, ...]) -> Replay:
+    engine, tracker, tables = None, Tracker(seed), list[pl.DataFrame]()
+    suspects, recent = list[Notice](), deque[tuple[Flows, Model]](maxlen=_RECENT_BATCHES)
+    for flows, model, part in batches:
+        engine = engine or Engine(model)
+        engine.model = model
         if part >= PARTS - _RECENT_PARTS:
-            recent.append((flows, knowledge))
-        hosts = evidence.rows.keys["host"]
-        for threshold, (episodes, by_host) in zip(THRESHOLDS, ladder, strict=True):
-            firings = episodes.fire(evidence, threshold)
-            by_host.update(fired := hosts[firings["number"] > 0].tolist())
-            if threshold == _SUSPICIOUS:
-                distrusted[part].update(fired)
-                first = np.flatnonzero(firings["number"] == 1)[: MAX_LISTED - len(suspects)]
-                suspects += [write_up(firings[row], evidence, row, threshold) for row in first.tolist()]
-        for kind, seen in enumerate(notable[part]):
-            rows = np.flatnonzero(evidence.strengths[:, kind] >= NOTABLE)
-            owners, first = np.unique(evidence.owners[rows, kind], return_index=True)
-            if len(seen) < _MAX_OWNERS:
-                seen.update(zip(owners.tolist(), hosts[rows[first]].tolist(), strict=True))
-    counts = tuple(by_host.total() for _, by_host in ladder)
-    worst = tuple(max(by_host.values(), default=0) for _, by_host in ladder)
-    return Replay(counts, worst, suspects, _suspect_owners(notable, distrusted), list(recent))
+            recent.append((flows, model))
+        named = name_findings(engine.find(flows).findings)
+        named = named.take(np.flatnonzero(first_matches(rules, named) < 0))
+        steps = tracker.add(named, _SUSPICIOUS)
+        first = np.flatnonzero(steps["number"] == 1)[: MAX_LISTED - len(suspects)]
+        suspects += [write_up(steps[row], named, row, 1.0, model.scorers) for row in first.tolist()]
+        tables = [_merge([*tables, _subjects(named, steps, parts)])]
+    [subjects] = tables
+    peaks = subjects.group_by("incident", "day", "host").agg(pl.col("score").max())
+    by_host = [peaks.filter(pl.col("score") >= threshold)["host"].value_counts()["count"] for threshold in THRESHOLDS]
+    counts = tuple(int(each.sum()) for each in by_host)
+    days = math.ceil(round(parts.seconds * PARTS / DAY, 1))
+    worst = tuple(int((each.cast(pl.Int64) - days).clip(0).sum()) for each in by_host)
+    left_out = subjects.filter(pl.col("doubt").max().over("incident") >= 1)
+    incidents = set(map(incident_id, left_out["incident"].unique()))
+    suspects = [notice for notice in suspects if notice.incident in incidents]
+    return Replay(
+        counts, worst, suspects, left_out.select("level", "key", "first", "last", "parts").unique(), list(recent)
+    )
 
 
-def _suspect_owners(notable: list[list[dict[int, int]]], distrusted: list[set[int]]) -> list[list[NDArray[np.uint64]]]:
-    """Around a strong episode, the same host's weaker ones are not trusted either, nor its own tail elsewhere."""
-    tainted = {
-        owner
-        for part, kinds in enumerate(notable)
-        for seen in kinds
-        for owner, host in seen.items()
-        if any(host in distrusted[near] for near in around(part))
-    }
-    return [
-        [
-            np.array([owner for near in around(part) for owner in notable[near][kind].keys() & tainted], np.uint64)
-            for kind in range(len(BEHAVIOURS))
-        ]
-        for part in range(PARTS)
-    ]
+def _merge(tables: list[pl.DataFrame]) -> pl.DataFrame:
+    subjects = pl.concat(tables, how="diagonal").group_by("incident", "day", "host", "level", "key")
+    merged = subjects.agg(pl.col("first").min(), pl.col("last", "score", "doubt").max(), pl.col("parts").bitwise_or())
+    return merged.top_k(_MAX_ROWS, by=["score", "key", "incident", "day"])
+
+
+def _subjects(named: Named, steps: Table, parts: Parts) -> pl.DataFrame:
+    """Return what each finding is about, and in which parts."""
+    calls, facts = named.findings.calls, named.findings.facts
+    is_flooded = (named.types == Type.Flood) & (calls["direction"] == Direction.INBOUND)
+    cases = [named.is_spread, is_flooded]
+    # Every call of an unfamiliar relation is part of it. Earlier calls of a familiar one are not.
+    is_whole = (facts["own_hours"] == 0) & ~named.is_spread & ~is_flooded
+    return pl.DataFrame(
+        {
+            "incident": steps["incident"],
+            "day": (calls["clock"] - steps["began"]) // DAY,  # it would remind on each
+            "host": calls["host"],
+            "level": pl.Series(np.select(cases, ["side", "route"], "relation").tolist(), dtype=pl.String),
+            "key": np.select(cases, [calls["side"], calls["route"]], calls["relation"]),
+            "first": np.where(is_whole, 0, parts.of(calls["start"])),
+            "last": np.where(is_whole, PARTS, parts.of(calls["clock"])),
+            "parts": PARTS_OF[named.types] & facts["fed"],
+            "score": steps["score"],
+            "doubt": steps["score"] / np.where(facts["is_new_host"] & ~named.is_spread, _OF_NEW_HOST, _SUSPICIOUS),
+        }
+    )

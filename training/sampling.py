@@ -1,82 +1,108 @@
-"""A bounded sample of a log's flows and windows, for fitting and for calibration."""
+"""Bounded samples of a log's summaries to fit the models to, and what each host does in an ordinary interval."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from zeekml.features.catalog import EXCESS_FEATURES, FEATURES
-from zeekml.features.extract import Measured
-from zeekml.features.windows import WINDOW, FullWindows, Windows
-from zeekml.models.behaviours import BEHAVIOURS
-from zeekml.models.ensemble import by_behaviour
+from zeekml.baseline.baseline import HostBaseline
+from zeekml.scoring.findings import length
+from zeekml.scoring.hosts import host_inputs
+from zeekml.scoring.relations import fingerprints, relation_inputs
+from zeekml.summaries.measures import HOST_MEASURES, INTERVAL, STEPS, Kind
+from zeekml.summaries.summariser import Summaries
 
-_FLOWS, _WINDOWS = 24_000, 6_000
-_HELD_OUT_ONE_IN = 4
-_FLOORS = np.array([kind.floor for kind in BEHAVIOURS], np.float32)
+from .parts import PARTS, distant
 
-
-def excess_over_floors(batch: Measured) -> NDArray[np.float32]:
-    """Return roughly the evidence that fitted models will find, for each flow and behaviour."""
-    return by_behaviour(np.log1p(batch.columns(EXCESS_FEATURES)), EXCESS_FEATURES, batch.keys["direction"]) / _FLOORS
-
-
-class Reservoir:
-    """Half of it is drawn evenly. The rest goes to each host and each service in turn, so that rare ones are kept."""
-
-    def __init__(self, size: int, shape: tuple[int, ...], random: np.random.Generator) -> None:
-        self._size, self._random = size, random
-        self._lots = pl.DataFrame(schema={"host": pl.UInt64, "service": pl.UInt64, "lot": pl.Float64})
-        self.values = np.empty((0, *shape, len(FEATURES)), np.float32)
-        self.pairs = np.empty((0, *shape), np.uint64)
-
-    def add(self, values: NDArray[np.float32], pairs: NDArray[np.uint64], keys: NDArray[np.void]) -> None:
-        drawn = pl.DataFrame({"host": keys["host"], "service": keys["service"], "lot": self._random.random(len(keys))})
-        lots = pl.concat([self._lots, drawn]).with_row_index().sort("lot")
-        rows = lots["index"].to_numpy()
-        keep = np.arange(len(lots)) < (self._size if len(lots) <= self._size else self._size // 2)
-        for stratum in ("host", "service"):
-            turns = lots.select(pl.col("index").cum_count().over(stratum)).to_series().to_numpy()
-            keep[np.argsort(np.minimum(turns, 2**16 - 1).astype(np.uint16), kind="stable")[: self._size // 4]] = True
-        self._lots = lots.filter(keep).drop("index")
-        self.values = np.concatenate([self.values, values]).take(rows[keep], axis=0)
-        self.pairs = np.concatenate([self.pairs, pairs]).take(rows[keep], axis=0)
-
-    def columns(self, names: tuple[str, ...]) -> NDArray[np.float32]:
-        return self.values.take([FEATURES.index(name) for name in names], axis=-1)
+RELATIONS, HOSTS = 8000, 4000  # summaries in each sample
+_MAX_INTERVALS = 500_000
+_NAMES = [measure.name for measure in HOST_MEASURES]
+_ORDINARY = 0.75  # the quantile of a host's active intervals
 
 
-@dataclass(frozen=True)
-class Split:
-    fit: Reservoir
-    held_out: Reservoir
+class Sample(NamedTuple):
+    inputs: NDArray[np.float32]
+    hosts: NDArray[np.uint64]
+    owners: NDArray[np.uint64]  # rows with one owner would be one incident
+    parts: NDArray[np.int64]
 
 
 class Sampler:
-    """Holds out whole source-destination pairs: a model's error on a pair that it has seen says little of a new one."""
+    def __init__(self, seed: int) -> None:
+        self._random = np.random.default_rng(seed)
+        self._relations, self._hosts, self._intervals = list[pl.DataFrame](), list[pl.DataFrame](), list[pl.DataFrame]()
 
-    def __init__(self, seed: int, quarter: int) -> None:
-        random = np.random.default_rng(seed)
-        self._salt = np.uint64(seed + quarter)
-        self.flows = Split(Reservoir(_FLOWS, (), random), Reservoir(_FLOWS, (), random))
-        self.windows = Split(Reservoir(_WINDOWS, (WINDOW,), random), Reservoir(_WINDOWS, (WINDOW,), random))
-        self._fit_windows, self._all_windows = Windows(seed), Windows(seed)
+    def add(self, summaries: Summaries, part: int) -> None:
+        calls, inputs = summaries.calls, relation_inputs(summaries)
+        rows = pl.DataFrame(
+            {name: calls[name] for name in ("host", "pair", "relation")}
+            | {"size": length(inputs), "print": fingerprints(inputs), "inputs": inputs}
+        )
+        self._relations = [_thin_relations(pl.concat([*self._relations, self._drawn(rows, part)]))]
+        calls, steps = calls[summaries.host_rows], summaries.intervals
+        keys = pl.DataFrame({"host": calls["host"], "interval": calls["clock"] // INTERVAL})
+        rows = self._drawn(keys.with_columns(steps=steps.reshape(-1, STEPS * len(_NAMES))), part)
+        rows = rows.unique(["host", "interval"], keep="last", maintain_order=True)
+        whole = pl.concat([*self._hosts, rows]).unique(["host", "interval"], keep="last", maintain_order=True)
+        self._hosts = [whole.sort("draw").head(HOSTS)]
+        self._add_intervals(rows)
 
-    def is_held_out(self, pairs: NDArray[np.uint64]) -> NDArray[np.bool_]:
-        held_out: NDArray[np.bool_] = (pairs + self._salt) % _HELD_OUT_ONE_IN == 0
-        return held_out
+    def relations(self) -> Sample:
+        [rows] = self._relations
+        return Sample(*(rows[name].to_numpy() for name in ("inputs", "host", "pair", "part")))
 
-    def add(self, batch: Measured, excess: NDArray[np.float32]) -> None:
-        held_out = self.is_held_out(batch.keys["pair"])
-        # Nobody's history is clean, and a model that is fitted to an attack would rebuild the next one well.
-        fit = batch.take(np.flatnonzero(~held_out & (excess < 0.5).all(1)))
-        for reservoir, rows in ((self.flows.fit, fit), (self.flows.held_out, batch.take(np.flatnonzero(held_out)))):
-            reservoir.add(rows.columns(FEATURES), rows.keys["pair"], rows.keys)
-        _add_windows(self.windows.fit, self._fit_windows.add(fit))
-        _add_windows(self.windows.held_out, self._all_windows.add(batch))
+    def hosts(self) -> Sample:
+        [rows] = self._hosts
+        steps, hosts, parts = _steps(rows), rows["host"].to_numpy(), rows["part"].to_numpy()
+        usual = np.zeros((len(rows), len(_NAMES)), np.float32)
+        for part in np.unique(parts).tolist():
+            usual[parts == part] = self.host_baseline(distant(part)).of(hosts[parts == part])
+        return Sample(host_inputs(steps, usual), hosts, hosts, parts)
+
+    def host_baseline(self, parts: Collection[int] = range(PARTS)) -> HostBaseline:
+        rows = pl.concat(self._intervals).filter(pl.col("part").is_in(parts))
+        usual = rows.group_by("host").agg(pl.col(_NAMES).quantile(_ORDINARY, "nearest")).sort("host")
+        # A host that training never saw may be the busiest one renumbered, but is not taken for the one that scans.
+        harmless = (Kind.CONTEXT, Kind.VARIETY)
+        unknown = usual.select(
+            pl.col(each.name).quantile(0.9, "higher" if each.kind in harmless else "lower") for each in HOST_MEASURES
+        )
+        values = np.vstack([usual.drop("host").to_numpy(), unknown.fill_null(0).to_numpy()])
+        return HostBaseline(usual["host"].to_numpy().copy(), values.astype(np.float32, "C"))
+
+    def _drawn(self, rows: pl.DataFrame, part: int) -> pl.DataFrame:
+        return rows.with_columns(part=pl.lit(part, pl.Int64), draw=self._random.random(len(rows)))
+
+    def _add_intervals(self, rows: pl.DataFrame) -> None:
+        """A summary may come before its interval's last call, but the next one has that interval whole."""
+        steps = _steps(rows)
+        active = np.nonzero(steps.any(2))
+        keys = rows.select("host", "interval", "part")[active[0]].with_columns(
+            pl.col("interval") + active[1] - STEPS + 1
+        )
+        self._intervals.append(keys.hstack(pl.DataFrame(steps[active], _NAMES, orient="row")))
+        merged = pl.concat(self._intervals).group_by("host", "interval").agg(pl.col("part").min(), pl.col(_NAMES).max())
+        if len(merged) > _MAX_INTERVALS:  # each host keeps its latest
+            age = pl.col("interval").rank(descending=True).over("host")
+            merged = merged.sort(age, "host").head(_MAX_INTERVALS)
+        self._intervals = [merged]
 
 
-def _add_windows(reservoir: Reservoir, windows: FullWindows) -> None:
-    pairs = windows.keys()["pair"].reshape(-1, WINDOW)
-    reservoir.add(windows.columns(FEATURES), pairs, windows.batch.keys.take(windows.last_rows))
+def _steps(rows: pl.DataFrame) -> NDArray[np.float32]:
+    return rows["steps"].to_numpy().reshape(-1, STEPS, len(_NAMES))
+
+
+def _thin_relations(rows: pl.DataFrame) -> pl.DataFrame:
+    """A relation gives its largest summary of each part, or a busy one would own the map; and alike ones count once.
+
+    Half of the sample is drawn evenly. The rest is each host's largest, in turn, since the edge is what matters.
+    """
+    rows = rows.sort("size", descending=True, maintain_order=True)
+    rows = rows.unique(["relation", "part"], keep="first", maintain_order=True)
+    rows = rows.unique(["print", "part"], keep="first", maintain_order=True)
+    if len(rows) <= RELATIONS:
+        return rows
+    turn = pl.int_range(pl.len()).over("host").rank("ordinal")
+    return rows.filter((turn <= RELATIONS // 2) | (pl.col("draw").rank("ordinal") <= RELATIONS // 2))

@@ -13,7 +13,7 @@ export {
 	global to_zeek: event(head: string, body: string);
 }
 
-const protocol = "1";
+const protocol = "2";
 const daemon_topic = "zeekml/to-daemon/";
 const zeek_topic = "zeekml/to-zeek/";
 

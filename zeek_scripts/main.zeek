@@ -14,17 +14,25 @@ export {
 	redef enum Notice::Type += {
 		## A local host probes many unfamiliar hosts or ports.
 		Scan,
-		## A local host keeps calling an address that is new to the network.
+		## A local host keeps calling an address that is new to it, or one new address after another.
 		Beacon,
 		## A service is called far more often than usual.
 		Flood,
-		## A local host sends far more, or for far longer, than usual.
+		## A local host sends far more than usual.
 		Unusual_Transfer,
+		## A local host stays in touch with a peer for far longer than usual.
+		Long_Connection,
+		## A local host fetches far more than usual from other local hosts.
+		Collection,
+		## A local host administers another in a way that it never did.
+		Lateral_Movement,
+		## An outside host holds an unusual session with a local one.
+		Inbound_Session,
 		## Stands for a crowd of notices of one type.
 		Summary,
-		## A long run of calls that are unlike the network's traffic, as in a tunnel.
+		## Traffic that is unlike the network's, and fits no other type.
 		Other,
-		## So many hosts stand out that the network must have changed.
+		## So many hosts have lost their familiar traffic that the network must have changed.
 		Drift,
 		## A retraining failed, or its model was clearly worse.
 		Training_Problem,

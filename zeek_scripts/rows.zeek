@@ -54,6 +54,7 @@ function take(rec: Conn::Info)
 	    rec?$resp_bytes ? rec$resp_bytes : 0, rec?$conn_state ? rec$conn_state : "OTH",
 	    rec?$local_orig ? ( rec$local_orig ? "T" : "F" ) : "-",
 	    rec?$local_resp ? ( rec$local_resp ? "T" : "F" ) : "-",
+	    rec?$missed_bytes ? rec$missed_bytes : 0, rec?$history ? rec$history : "-",
 	    rec?$orig_pkts ? rec$orig_pkts : 0, rec?$orig_ip_bytes ? rec$orig_ip_bytes : 0,
 	    rec?$resp_pkts ? rec$resp_pkts : 0, rec?$resp_ip_bytes ? rec$resp_ip_bytes : 0,
 	    rec$zeekml_interim);

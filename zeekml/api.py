@@ -11,25 +11,24 @@ from pathlib import Path
 import pandas as pd
 import polars as pl
 
-from zeekml.alerts.allowlist import read_allowlist
+from zeekml.engine import Engine
 from zeekml.errors import ZeekmlError
+from zeekml.incidents.allowlist import read_allowlist
 from zeekml.logs.ahead import read_ahead
 from zeekml.logs.flows import join
 from zeekml.logs.locality import parse_local_nets
 from zeekml.logs.pandas_frames import from_pandas, to_pandas, to_times
 from zeekml.logs.reader import ConnLog, FrameLog, open_log
-from zeekml.logs.score_files import score_table
 from zeekml.logs.survey import survey_log
 from zeekml.models.device import prepare_device
-from zeekml.models.facts import model_facts
-from zeekml.models.kinds import DEFAULT_DETECTORS, choose_detectors
-from zeekml.models.model import Model as Parts
-from zeekml.pipeline import Pipeline
+from zeekml.models.kinds import DEFAULT_DETECTORS, choose_detectors, choose_scorers
+from zeekml.outputs.score_files import score_table
+from zeekml.scoring.describe import model_facts, model_shortfalls
+from zeekml.scoring.model import Model as Parts
 from zeekml.store import load_model, save_model
 from zeekml.units import parse_time
 from zeekml.versions import use_version
-from zeekml_training.learn import learn
-from zeekml_training.members import Plan
+from zeekml_training.learn import Plan, learn
 
 Place = str | os.PathLike[str]
 Traffic = pd.DataFrame | Place | Sequence[Place]  # a data frame, or files, folders and globs
@@ -58,20 +57,27 @@ class Model:
         return version
 
     def score(
-        self, traffic: Traffic, *, notices_per_day: float | None = None, allowlist: Place | None = None
+        self,
+        traffic: Traffic,
+        *,
+        notices_per_day: float | None = None,
+        allowlist: Place | None = None,
+        without: str | Iterable[str] = (),
     ) -> Scored:
         """Score the traffic as `zeekml score` does. Each call starts afresh, and writes nothing."""
         if allowlist and not _path(allowlist).is_file():
             raise ZeekmlError(f"{allowlist}: no such file")
-        model = replace(self._parts, budget=self._parts.budget.of(notices_per_day))
-        pipeline = Pipeline(model, read_allowlist(_path(allowlist)) if allowlist else (), with_scores=True)
+        model = replace(self._parts, budget=self._parts.budget.of(notices_per_day)).without(
+            choose_scorers(_listed(without))
+        )
+        engine = Engine(model, read_allowlist(_path(allowlist)) if allowlist else (), with_scores=True)
         tables, notices = [], []
         with _opened(traffic) as log:
             for flows in read_ahead(log):
-                result = pipeline.process(flows)
-                tables.append(score_table(flows, result.judged.scores))
+                result = engine.process(flows)
+                tables.append(score_table(flows, result.scores))
                 notices += result.notices + result.unraised
-        records = [notice.as_json() for notice in sorted(notices + pipeline.finish(), key=lambda notice: notice.ts)]
+        records = [notice.as_json() for notice in sorted(notices + engine.finish(), key=lambda notice: notice.ts)]
         scores = pd.DataFrame({column.name: column.to_numpy() for column in pl.concat(tables)})
         return Scored(_with_times(scores), _with_times(pd.DataFrame(records, columns=list(_NOTICE_COLUMNS))))
 
@@ -99,7 +105,9 @@ def train(
 
 def load(folder: Place, *, device: str = "auto") -> Model:
     """Load the version in use from a model folder, or the one whose own folder this is."""
-    return Model(load_model(_path(folder), prepare_device(device)))
+    for shortfall in model_shortfalls(parts := load_model(_path(folder), prepare_device(device))):
+        warnings.warn(shortfall, stacklevel=2)
+    return Model(parts)
 
 
 @contextmanager

@@ -9,32 +9,40 @@ import numpy as np
 import torch
 from safetensors.numpy import load, save
 
+from zeekml.baseline.baseline import SEEN, HostBaseline, make_baseline
 from zeekml.errors import ZeekmlError
-from zeekml.features.catalog import FEATURES
-from zeekml.features.knowledge import ENTRY, index_knowledge
 from zeekml.logs.locality import Locality
 from zeekml.migrations import Tensors, upgrade_model
-from zeekml.models.behaviours import BEHAVIOURS
-from zeekml.models.budget import Budget
 from zeekml.models.build import build_detector
-from zeekml.models.ensemble import Member, Scaler
-from zeekml.models.habits import Habits
-from zeekml.models.model import Model
+from zeekml.models.kinds import COUNTERS, SOVAE
+from zeekml.scoring import hosts, relations
+from zeekml.scoring.budget import Budget
+from zeekml.scoring.counters import Counters
+from zeekml.scoring.findings import Scorer
+from zeekml.scoring.hosts import HostScorer
+from zeekml.scoring.model import Model
+from zeekml.scoring.relations import RelationScorer
+from zeekml.summaries.measures import HOST_MEASURES, RELATION_MEASURES
 from zeekml.versions import add_version, read_version
 
-_PEAKS = ENTRY.names or ()
+_SEEN = SEEN.names or ()
 
 
 def save_model(model: Model, folder: Path) -> int:
     """Return the new version's number. It is not yet in use."""
-    tensors: Tensors = {"knowledge.keys": model.knowledge.keys}
-    tensors |= {"habits.hosts": model.habits.hosts, "habits.bars": model.habits.bars}
-    tensors |= {f"knowledge.{name}": model.knowledge.entries[name][:-1].copy() for name in _PEAKS}
+    baseline = model.baseline
+    tensors: Tensors = {"baseline.keys": baseline.keys}
+    tensors |= {f"baseline.seen.{name}": baseline.seen[name][:-1].copy() for name in _SEEN}
+    for measure, values in zip(RELATION_MEASURES, baseline.usual[:-1].T, strict=True):
+        tensors |= {f"baseline.usual.{measure.name}": values.copy()} if values.any() else {}
+    if of_hosts := model.host_baseline:
+        tensors["hosts.keys"] = of_hosts.hosts
+        tensors |= {f"hosts.usual.{each.name}": of_hosts.usual[:, at].copy() for at, each in enumerate(HOST_MEASURES)}
     manifest: dict[str, Any] = {
         "seed": model.seed,
         "budget": asdict(model.budget),
         "locality": {"networks": list(map(str, model.locality.networks)), "exclusive": model.locality.exclusive},
-        "members": {name: _pack(member, name, tensors) for name, member in model.members.items()},
+        "scorers": {name: _pack(scorer, name, tensors) for name, scorer in model.scorers.items()},
         "training": model.training,
     }
     return add_version(folder, manifest, save(tensors))
@@ -44,36 +52,40 @@ def load_model(folder: Path, device: torch.device, notices_per_day: float | None
     """`folder` is a model folder, or one of its versions."""
     stored = read_version(folder)
     manifest, tensors = upgrade_model(stored.manifest, load(stored.tensors))
-    if unknown := {name for entry in manifest["members"].values() for name in entry["features"]} - {*FEATURES}:
+    needed = {name for entry in manifest["scorers"].values() for name in entry.get("features", ())}
+    if unknown := needed - {*relations.FEATURES, *hosts.FEATURES}:
         raise ZeekmlError(f"the model in {stored.path} is from a newer zeekml: it needs {', '.join(sorted(unknown))}")
 
-    peaks = np.stack([tensors[f"knowledge.{name}"] for name in _PEAKS], 1)
+    keys, nothing = tensors["baseline.keys"], np.zeros(len(tensors["baseline.keys"]), np.float32)
+    seen = np.stack([tensors[f"baseline.seen.{name}"] for name in _SEEN], 1)
+    usual = np.stack([tensors.get(f"baseline.usual.{measure.name}", nothing) for measure in RELATION_MEASURES], 1)
     return Model(
-        members={name: _unpack(name, entry, tensors, device) for name, entry in manifest["members"].items()},
-        knowledge=index_knowledge(tensors["knowledge.keys"].copy(), peaks),
+        scorers={name: _unpack(name, entry, tensors, device) for name, entry in manifest["scorers"].items()},
+        baseline=make_baseline(keys, seen, usual),
         locality=Locality(tuple(map(ip_network, manifest["locality"]["networks"])), manifest["locality"]["exclusive"]),
-        habits=Habits(tensors["habits.hosts"], tensors["habits.bars"]),
         budget=Budget(**manifest["budget"]).of(notices_per_day),
         seed=manifest["seed"],
         training=manifest["training"],
-        version=f"{stored.path.absolute()} ({stored.checksum[:8]})",
+        version=stored.name,
     )
 
 
-def _pack(member: Member, name: str, tensors: Tensors) -> dict[str, Any]:
-    tensors |= {f"{name}.{key}": value.cpu().numpy() for key, value in member.detector.state_dict().items()}
-    tensors |= {f"{name}.scaler.low": member.scaler.low, f"{name}.scaler.span": member.scaler.span}
-    return {
-        "config": asdict(member.detector.config),
-        "features": member.features,
-        "odd_from": member.odd_from,
-        "bars": {kind.name: float(bar) for kind, bar in zip(BEHAVIOURS, member.bars, strict=True)},
-    }
+def _pack(scorer: Scorer, name: str, tensors: Tensors) -> dict[str, Any]:
+    if isinstance(scorer, Counters):
+        tensors |= {f"{name}.busy_hosts": scorer.busy_hosts, f"{name}.room": scorer.room}
+        return {"errors_of_one": scorer.errors_of_one}
+    assert isinstance(scorer, RelationScorer | HostScorer)
+    tensors |= {f"{name}.{key}": value.cpu().numpy() for key, value in scorer.detector.state_dict().items()}
+    return {"config": asdict(scorer.detector.config), "features": scorer.features, "error_of_one": scorer.error_of_one}
 
 
-def _unpack(name: str, entry: dict[str, Any], tensors: Tensors, device: torch.device) -> Member:
-    detector = build_detector(name, entry["config"]).to(device)
+def _unpack(name: str, entry: dict[str, Any], tensors: Tensors, device: torch.device) -> Scorer:
+    if name == COUNTERS:
+        return Counters(entry["errors_of_one"], tensors[f"{name}.busy_hosts"], tensors[f"{name}.room"])
+    detector = build_detector(name, entry["config"]).to(device).eval()
     detector.load_state_dict({key: torch.tensor(tensors[f"{name}.{key}"]) for key in detector.state_dict()})
-    scaler = Scaler(tensors[f"{name}.scaler.low"], tensors[f"{name}.scaler.span"])
-    bars = np.array([entry["bars"][kind.name] for kind in BEHAVIOURS], np.float32)
-    return Member(detector.eval(), tuple(entry["features"]), scaler, bars, entry["odd_from"])
+    if name == SOVAE:
+        return RelationScorer(detector, tuple(entry["features"]), entry["error_of_one"])
+    usual = np.stack([tensors[f"hosts.usual.{measure.name}"] for measure in HOST_MEASURES], 1)
+    baseline = HostBaseline(tensors["hosts.keys"], usual)
+    return HostScorer(name, detector, tuple(entry["features"]), entry["error_of_one"], baseline)

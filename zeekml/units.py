@@ -14,6 +14,10 @@ def format_duration(seconds: float) -> str:
     return f"{_rounded(seconds)} s" if seconds >= 0.1 else "under 0.1 s"
 
 
+def format_count(count: float) -> str:
+    return f"{count:,.0f}"
+
+
 def format_size(count: float) -> str:
     for unit, name in ((1e12, "TB"), (1e9, "GB"), (1e6, "MB"), (1e3, "kB")):
         if count >= unit:
@@ -46,7 +50,7 @@ def parse_span(text: str) -> float | None:
 
 
 def counted(count: float, noun: str) -> str:
-    return f"{count:,.0f} {noun}{'' if round(count) == 1 else 's'}"
+    return f"{format_count(count)} {noun}{'' if round(count) == 1 else 's'}"
 
 
 def _rounded(value: float) -> str:

@@ -6,13 +6,15 @@ import os
 import re
 import secrets
 import shutil
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from zeekml.errors import ZeekmlError
 
-FORMAT, FORMAT_VERSION = "zeekml-model", 2
+FORMAT, FORMAT_VERSION = "zeekml-model", 3
+_FIRST_RELEASED = 2
 _MANIFEST, _TENSORS = "model.json", "tensors.safetensors"
 
 
@@ -22,6 +24,11 @@ class Stored:
     tensors: bytes
     path: Path
     checksum: str
+
+    @property
+    def name(self) -> str:
+        """How evidence and messages refer to it."""
+        return f"{self.path.absolute()} ({self.checksum[:8]})"
 
 
 def check_folder(folder: Path) -> None:
@@ -101,6 +108,8 @@ def read_version(folder: Path, version: int | None = None) -> Stored:
                 f"the model in {path} has format version {found}, from a newer zeekml; "
                 f"this one reads up to {FORMAT_VERSION}, so upgrade it or train again"
             )
+        if isinstance(found, int) and found < _FIRST_RELEASED:
+            raise ZeekmlError(f"the model in {path} has format version {found}, which no release reads; train again")
         tensors = (path / _TENSORS).read_bytes()
     except FileNotFoundError as error:
         raise damaged(f"{Path(error.filename).name} is missing") from None
@@ -109,6 +118,16 @@ def read_version(folder: Path, version: int | None = None) -> Stored:
     if (checksum := manifest.pop("sha256", None)) != _checksum(manifest, tensors):
         raise damaged("its files do not match their checksum")
     return Stored(manifest, tensors, path, checksum)
+
+
+def version_marks(folder: Path) -> set[str]:
+    """Return the start of each version's checksum, which tells it wherever the folder is moved."""
+    marks = set()
+    for version in list_versions(folder):
+        with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):  # a damaged one raised nothing
+            manifest = json.loads((folder / "versions" / str(version) / _MANIFEST).read_bytes())
+            marks.add(manifest["sha256"][:8])
+    return marks
 
 
 def _history(folder: Path) -> list[int]:

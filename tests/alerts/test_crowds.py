@@ -5,8 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import read_notices, zeekml
-from zeekml.alerts.crowding import Crowds
-from zeekml.alerts.notice import Notice
+from zeekml.incidents.crowds import Crowds
+from zeekml.incidents.notice import Notice
 from zeekml.simulator.conn_log import write_conn_log
 from zeekml.simulator.office import MONDAY
 from zeekml.simulator.traffic import connections

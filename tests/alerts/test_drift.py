@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.support import read, zeekml
-from zeekml.pipeline import Pipeline
+from zeekml.engine import Engine
 from zeekml.simulator.conn_log import write_conn_log
 from zeekml.simulator.office import MONDAY
 from zeekml.simulator.traffic import connections
@@ -38,6 +38,6 @@ def test_drift_is_one_notice_that_says_what_changed_and_hides_no_strong_incident
 @settings(max_examples=8)
 @given(cuts=st.lists(st.integers(0, 8000), max_size=20))
 def test_drift_does_not_depend_on_where_batches_are_cut(cuts, drifted, model):
-    flows, pipeline = read(drifted), Pipeline(model)
-    notices = [notice for batch in np.split(flows, sorted(cuts)) for notice in pipeline.process(batch).notices]
-    assert notices == Pipeline(model).process(flows).notices
+    flows, engine = read(drifted), Engine(model)
+    notices = [notice for batch in np.split(flows, sorted(cuts)) for notice in engine.process(batch).notices]
+    assert notices == Engine(model).process(flows).notices

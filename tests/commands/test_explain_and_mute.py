@@ -54,7 +54,7 @@ def test_an_unknown_uid_says_where_it_looked():
 
 
 def test_evidence_is_kept_for_a_bounded_number_of_notices(score, monkeypatch):
-    monkeypatch.setattr("zeekml.alerts.casebook.MAX_CASES", 2)
+    monkeypatch.setattr("zeekml.incidents.evidence_store.MAX_CASES", 2)
     statuses = [1, 1, 1, 0, 0]
     for notice, status in zip(score(), statuses, strict=True):
         zeekml("explain", notice["uid"], status=status)

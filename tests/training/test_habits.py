@@ -5,7 +5,7 @@ import pytest
 from tests.support import read, zeekml
 from zeekml.models.device import prepare_device
 from zeekml.models.habits import Habits
-from zeekml.pipeline import Pipeline
+from zeekml.engine import Engine
 from zeekml.simulator.attacks import lay_attacks
 from zeekml.simulator.campus import GATEWAY, PROXY, Campus
 from zeekml.simulator.conn_log import write_conn_log
@@ -20,6 +20,6 @@ def test_a_proxy_is_judged_by_its_own_history_and_a_workstation_is_not(tmp_path)
     write_conn_log(tmp_path / "tuesday.log", campus.hours(range(30, 42)), [beacon])
     zeekml("train", tmp_path / "monday.log", "--model", tmp_path / "model")
     model, flows = load_model(tmp_path / "model", prepare_device("cpu")), read(tmp_path / "tuesday.log")
-    assert [notice.src for notice in Pipeline(model).process(flows).notices] == [beacon["id.orig_h"][0]]
+    assert [notice.src for notice in Engine(model).process(flows).notices] == [beacon["id.orig_h"][0]]
     alike = replace(model, habits=Habits(model.habits.hosts[:0], model.habits.bars[:0]))
-    assert {PROXY, GATEWAY} <= {notice.src for notice in Pipeline(alike).process(flows).notices}
+    assert {PROXY, GATEWAY} <= {notice.src for notice in Engine(alike).process(flows).notices}

@@ -10,7 +10,7 @@ from zeekml.models.detector import Detector
 from zeekml.models.kinds import SOVAE
 
 from ..fitting import descend
-from ..presets import SENSOR, Recipe
+from ..presets import TABLES, Recipe
 from ..selection import Selection
 from .dataset import Rows
 from .scaling import log_min_max
@@ -27,7 +27,7 @@ class DenseAutoencoder(Detector):
         self.encoder = nn.Sequential(nn.Linear(features, 64), nn.LeakyReLU(), nn.Linear(64, latent), nn.Sigmoid())
         self.decoder = nn.Sequential(nn.Linear(latent, 64), nn.LeakyReLU(), nn.Linear(64, features), nn.Sigmoid())
 
-    def loss(self, x: Tensor) -> Tensor:
+    def loss(self, x: Tensor, seen: Tensor | None = None) -> Tensor:
         error: Tensor = x - self.decoder(self.encoder(x + self.noise * torch.randn_like(x)))
         return error.square().sum(1).mean()
 
@@ -39,7 +39,7 @@ class DenseAutoencoder(Detector):
 def fit_autoencoder(trial: Trial, rows: Rows, latent: int, noise: float) -> DenseAutoencoder:
     torch.manual_seed(trial.seed)
     model = DenseAutoencoder(rows.shape[1], latent, noise).to(trial.device)
-    descend(model, torch.from_numpy(rows).to(trial.device), SENSOR[SOVAE].schedule)
+    descend(model, torch.from_numpy(rows).to(trial.device), TABLES[SOVAE].schedule)
     return model
 
 
@@ -60,7 +60,7 @@ def isolation_forest(trial: Trial) -> Scored:
 
 def vae(trial: Trial) -> Scored:
     everything = Selection(trial.data.features, (), (), ())
-    return sovae_errors(*trial.fit_sovae(everything, without_maps(SENSOR[SOVAE]), log_min_max))[0]
+    return sovae_errors(*trial.fit_sovae(everything, without_maps(TABLES[SOVAE]), log_min_max))[0]
 
 
 def denoising_autoencoder(trial: Trial) -> Scored:

@@ -1,25 +1,29 @@
 """From labelled tables to the arrays of an experiment. Labels choose rows and judge results, and are never inputs."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from zeekml.baseline.baseline import Baseline
 from zeekml.errors import ZeekmlError
-from zeekml.features.catalog import FEATURES
-from zeekml.features.context import new_context
-from zeekml.features.extract import measure
 from zeekml.logs.damage import Damage
 from zeekml.logs.flows import Flows
 from zeekml.logs.locality import Locality
 from zeekml.logs.sources import Source
 from zeekml.logs.survey import survey_log
+from zeekml.scoring.relations import FEATURES, relation_inputs
+from zeekml.summaries.calls import read_calls
+from zeekml.summaries.clock import new_clock
+from zeekml.summaries.familiarity import BY_HOST
+from zeekml.summaries.measures import PLACES
+from zeekml.summaries.summariser import Summariser
 from zeekml.units import counted
 
-from ..history import History
-from ..parts import in_parts
+from ..gathering import Gathered
+from ..parts import Parts
 from .tables import Table, column_key, read_table
 
 Rows = NDArray[np.float32]
@@ -152,14 +156,21 @@ def _words(table: Table, name: str) -> pl.Series:
 
 
 def _measure(chosen: list[tuple[Table, Mask]]) -> tuple[tuple[str, ...], list[Rows]]:
-    """A conn log's inputs are the sensor's features."""
+    """A conn log's inputs are the sensor's summary of each flow's relation, as it stood after that flow."""
+    names = (*FEATURES, *BY_HOST)
     train, *others = (table.flows[rows] for table, rows in chosen if table.flows is not None)
     if len(train) < MIN_ROWS:
-        return FEATURES, [np.empty((len(flows), len(FEATURES)), np.float32) for flows in (train, *others)]
-    locality, context = survey_log([train], Locality()).locality, new_context(0)
-    parts: list[tuple[Flows, int]] = list(in_parts([train], len(train), lambda _: None))
-    history = History(parts, locality, 0)
-    learned = [measure(flows, locality, known, context).columns(FEATURES) for flows, known, _ in history.judge(parts)]
-    knowledge = history.knowledge()
-    later = (measure(flows, locality, knowledge, new_context(0)).columns(FEATURES) for flows in others)
-    return FEATURES, [np.concatenate(learned), *later]
+        return names, [np.empty((len(flows), len(names)), np.float32) for flows in (train, *others)]
+    survey = survey_log([train], Locality())
+    gathered = Gathered(Parts([train], survey), survey.locality, 0, lambda _: None)
+
+    def summarise(batches: Iterable[tuple[Flows, Baseline]]) -> Rows:
+        summariser, clock, parts = Summariser(0), new_clock(), [np.empty((0, len(names)), np.float32)]
+        for flows, baseline in batches:
+            summaries = summariser.summarise(read_calls(flows, survey.locality, clock), baseline, every_flow=True)
+            probes = summaries.observed[:, [PLACES[name] for name in BY_HOST]]
+            parts.append(np.hstack([relation_inputs(summaries), np.log1p(probes)]))
+        return np.concatenate(parts)
+
+    learned, whole = summarise(batch[:2] for batch in gathered.judge(lambda _: None)), gathered.baseline()
+    return names, [learned, *(summarise([(flows, whole)]) for flows in others)]

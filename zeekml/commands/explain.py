@@ -11,7 +11,9 @@ from zeekml.logs.zeek_tsv import escape
 from zeekml.units import MINUTE, format_time
 
 if TYPE_CHECKING:
-    from zeekml.alerts.notice import Notice
+    from zeekml.incidents.notice import Notice
+
+_TURNED = {"id.orig_h": "id.resp_h", "id.resp_h": "id.orig_h", "id.resp_p": "id.orig_p"}
 
 
 @click.command()
@@ -23,11 +25,11 @@ def explain(name: str, state: Path, as_json: bool) -> None:
 
     UID is the notice's uid, or its incident id.
     """
-    from zeekml.alerts.casebook import Casebook
+    from zeekml.incidents.evidence_store import EvidenceStore
 
-    casebook = Casebook(state)
-    notices = casebook.find(name)
-    members = casebook.summarised_in(notices[-1].incident)
+    evidence = EvidenceStore(state)
+    notices = evidence.find(name)
+    members = evidence.summarised_in(notices[-1].incident)
     if as_json:
         click.echo(json.dumps([notice.as_json() for notice in notices + members]))
         return
@@ -40,7 +42,7 @@ def explain(name: str, state: Path, as_json: bool) -> None:
 
 
 def _describe_evidence(notice: "Notice", history: list["Notice"]) -> list[str]:
-    from zeekml.alerts.scope import scope_of
+    from zeekml.incidents.scope import scope_of
 
     evidence = notice.evidence
     detectors = ", ".join(f"{name} {score:.2f}" for name, score in evidence["detectors"].items())
@@ -50,14 +52,16 @@ def _describe_evidence(notice: "Notice", history: list["Notice"]) -> list[str]:
     elif "summary" in evidence:
         outcome = f"counted in the summary {evidence['summary']}"
     fields = scope_of(notice).fields
+    if evidence["measures"]["is_turned"]:  # the log has its ends the other way round
+        fields = {_TURNED.get(name, name): value for name, value in fields.items()}
     in_json = " and ".join(f'."{name}" == {json.dumps(value)}' for name, value in fields.items())
     in_tsv = " && ".join(f'$c["{name}"] == "{value}"' for name, value in fields.items())
-    if evidence["behaviour"] == "scan":  # nothing but the time tells a scan's flows from the host's others
+    if evidence["about"] == "host":  # nothing but the time tells these flows from the host's others
         since = int(evidence["began"] - MINUTE)
         in_json, in_tsv = f"{in_json} and .ts >= {since}", f'{in_tsv} && $c["ts"] >= {since}'
     return [
-        f"  {'':<38}{'observed':>12}{'usual':>14}",
-        *(f"  {label:<38}{observed:>12}{usual:>14}" for label, observed, usual in evidence["drivers"]),
+        f"  {'':<44}{'observed':>12}{'usual':>14}",
+        *(f"  {label:<44}{observed:>12}{usual:>14}" for label, observed, usual in evidence["drivers"]),
         "",
         f"Score:     {evidence['score']:.2f}, where 1 is the threshold ({detectors})",
         f"Stood out: since {format_time(evidence['began'])}",

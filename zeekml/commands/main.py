@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from zeekml.commands.doctor import doctor
+from zeekml.commands.evaluate import evaluate
 from zeekml.commands.explain import explain
 from zeekml.commands.inspect import inspect
 from zeekml.commands.model import model
@@ -17,9 +18,8 @@ from zeekml.commands.report import report
 from zeekml.commands.run import run, scripts
 from zeekml.commands.score import score
 from zeekml.commands.settings import offer_settings
+from zeekml.commands.train import demo, train
 from zeekml.errors import ZeekmlError
-from zeekml_training.commands import demo, train
-from zeekml_training.evaluation.command import evaluate
 
 
 class _Commands(click.Group):

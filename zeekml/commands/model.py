@@ -50,7 +50,7 @@ def show(version: int | None, folder: Path, as_json: bool) -> None:
         click.echo(json.dumps(read_version(folder, version).manifest))
         return
     from zeekml.models.device import prepare_device
-    from zeekml.models.facts import model_facts
+    from zeekml.scoring.describe import model_facts
     from zeekml.store import load_model
 
     facts = model_facts(load_model(read_version(folder, version).path, prepare_device("cpu")))

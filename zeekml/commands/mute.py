@@ -32,22 +32,22 @@ def mute(
     """
     if listing == bool(name):
         raise click.UsageError("give either a notice's UID or --list")
-    from zeekml.alerts.allowlist import read_allowlist
-    from zeekml.alerts.casebook import Casebook
-    from zeekml.alerts.scope import narrowest_rule
     from zeekml.commands.output_file import output_file
+    from zeekml.incidents.allowlist import read_allowlist
+    from zeekml.incidents.evidence_store import EvidenceStore
+    from zeekml.incidents.scope import narrowest_rule
 
-    path, casebook = options.allowlist_path(allowlist, state), Casebook(state)
+    path, evidence = options.allowlist_path(allowlist, state), EvidenceStore(state)
     rules = read_allowlist(path)
     if not name:
         click.echo(f"{path} has {counted(len(rules), 'rule')}.")
         for rule in rules:
-            hits = casebook.muted_by(rule.text)
+            hits = evidence.muted_by(rule.text)
             latest = f", the last at {format_time(hits[-1].ts)}" if hits else ""
             click.echo(f"{rule.line:>4}: {rule.text}" + f"  # {rule.comment}" * bool(rule.comment))
             click.echo(f"      muted {counted(len(hits), 'notice')}{latest}; {_describe_expiry(rule.until)}")
         return
-    notice = casebook.find(name)[-1]
+    notice = evidence.find(name)[-1]
     if not notice.has_flow:
         raise ZeekmlError(f"{name} is a summary; mute one of the notices that `zeekml explain {name}` lists")
     line = f"{narrowest_rule(notice, span)}  # " + ": ".join(

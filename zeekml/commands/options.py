@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from zeekml.errors import ZeekmlError
-from zeekml.models.kinds import DEFAULT_DETECTORS, DETECTORS, choose_detectors
+from zeekml.models.kinds import DEFAULT_DETECTORS, DETECTORS, SCORERS, choose_detectors, choose_scorers
 from zeekml.units import parse_span, parse_time
 
 if TYPE_CHECKING:
@@ -51,6 +51,13 @@ def _parse_detectors(context: click.Context, parameter: click.Parameter, text: s
         raise click.BadParameter(str(error)) from None
 
 
+def _parse_scorers(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> tuple[str, ...]:
+    try:
+        return choose_scorers(texts)
+    except ZeekmlError as error:
+        raise click.BadParameter(str(error)) from None
+
+
 def logs(command: Command) -> Command:
     since = "Only flows that start at or after this date or time (UTC unless it has a zone), or so long ago, as 14d."
     command = click.option("--until", type=_Moment(), default=math.inf, help="Only flows that start before this.")(
@@ -85,6 +92,13 @@ detectors = click.option(
     show_default=True,
     callback=_parse_detectors,
     help=f"The ensemble's members: all, or some of {', '.join(DETECTORS)}.",
+)
+without = click.option(
+    "--without",
+    multiple=True,
+    metavar="NAME",
+    callback=_parse_scorers,
+    help=f"Leave a scorer out, to see what it adds: {', '.join(SCORERS[:3])}, or another of --detectors.",
 )
 preset = click.option(
     "--preset",
@@ -138,10 +152,10 @@ def allowlist_path(given: Path | None, state: Path) -> Path:
 
 
 def scoring(command: Command) -> Command:
-    """Pass these options' values to make_pipeline."""
+    """Pass these options' values to make_engine."""
     shards = "Score the local hosts in this many shards at once."
     jobs = click.option("--jobs", type=click.IntRange(1, 64), default=1, show_default=True, help=shards)
-    for option in reversed([model, notices_per_day, allowlist, state, local_nets, jobs, device]):
+    for option in reversed([model, notices_per_day, without, allowlist, state, local_nets, jobs, device]):
         command = option(command)
     return command
 

@@ -18,8 +18,9 @@ def report(logs: tuple[str, ...], since: float, until: float, out: Path, **scori
     LOG is a file, a folder such as Zeek's archive, a glob, or - for standard input.
     """
     from zeekml.commands.output_file import check_outputs, output_file
-    from zeekml.commands.scoring import make_pipeline
+    from zeekml.commands.scoring import make_engine
     from zeekml.commands.terminal import progress_bars, warn
+    from zeekml.incidents.evidence_store import EvidenceStore
     from zeekml.logs.reader import open_log
     from zeekml.report.incidents import find_incidents
     from zeekml.report.report import write_report
@@ -27,8 +28,13 @@ def report(logs: tuple[str, ...], since: float, until: float, out: Path, **scori
 
     with open_log(logs, since, until, reread=True) as log, progress_bars() as bars:
         check_outputs([out], log.paths)
-        pipeline = make_pipeline(with_scores=True, **scoring)
-        found = find_incidents(lambda title: bars.reading(title, log), pipeline)
+        engine = make_engine(with_scores=True, **scoring)
+        evidence, warnings = EvidenceStore(scoring["state"]), set[str]()
+        found = find_incidents(
+            lambda title: bars.reading(title, log),
+            engine,
+            lambda notices: warnings.update(evidence.try_to_keep(notices, engine.model.version)),
+        )
     with output_file(out) as file:
-        file.write(write_report(found, pipeline.model).encode())
-    warn([*log.damage.describe(), f"Wrote {counted(len(found.incidents), 'incident')} to {out}."])
+        file.write(write_report(found, engine.model).encode())
+    warn([*log.damage.describe(), *warnings, f"Wrote {counted(len(found.incidents), 'incident')} to {out}."])

@@ -40,6 +40,7 @@ def _parse_shard(context: click.Context, parameter: click.Parameter, text: str) 
     help="Be daemon I of N, where Zeek has ZeekML::shards = N. Its metrics port is I - 1 higher.",
 )
 @options.notices_per_day
+@options.without
 @options.allowlist
 @options.endpoint
 @options.metrics_port
@@ -53,6 +54,7 @@ def run(
     record: Path | None,
     shard: tuple[int, int],
     notices_per_day: float | None,
+    without: tuple[str, ...],
     allowlist: Path | None,
     metrics_port: int,
     device: str,
@@ -89,6 +91,7 @@ def run(
         allowlist=options.allowlist_path(allowlist, state),
         notices_per_day=notices_per_day,
         device=prepare_device(device),
+        without=without,
         origin=origin,
         shadow=shadow,
         notices=notices,

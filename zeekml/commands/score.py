@@ -29,10 +29,10 @@ def score(
 
     LOG is a file, a folder such as Zeek's archive, a glob, or - for standard input.
     """
-    from zeekml.alerts.casebook import Casebook
-    from zeekml.commands.scoring import make_pipeline, score_log
+    from zeekml.commands.scoring import make_engine, score_log
+    from zeekml.incidents.evidence_store import EvidenceStore
     from zeekml.logs.reader import open_log
 
     with open_log(logs, since, until) as log:
-        pipeline = make_pipeline(with_scores=bool(scores), **scoring)
-        score_log(log, pipeline, Casebook(scoring["state"]), notices, scores, as_json)
+        engine = make_engine(with_scores=bool(scores), **scoring)
+        score_log(log, engine, EvidenceStore(scoring["state"]), notices, scores, as_json)

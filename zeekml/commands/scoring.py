@@ -1,4 +1,4 @@
-"""Running a log through the pipeline, to the terminal and to files."""
+"""Running a log through the engine, to the terminal and to files."""
 
 import json
 from collections import Counter
@@ -9,22 +9,22 @@ from typing import Any
 
 import click
 
-from zeekml.alerts.allowlist import read_allowlist
-from zeekml.alerts.casebook import NOT_KEPT, Casebook
-from zeekml.alerts.notice import Notice
-from zeekml.alerts.notice_log import NoticeFormat
 from zeekml.commands.options import allowlist_path
 from zeekml.commands.output_file import check_outputs, is_stdout, output_file
 from zeekml.commands.terminal import describe_notice, progress_bars, warn
-from zeekml.errors import ZeekmlError
+from zeekml.engine import Engine, Result
+from zeekml.incidents.allowlist import read_allowlist
+from zeekml.incidents.evidence_store import EvidenceStore
+from zeekml.incidents.notice import Notice
 from zeekml.logs.flows import Flows
 from zeekml.logs.locality import parse_local_nets
 from zeekml.logs.reader import ConnLog
-from zeekml.logs.score_files import score_table, scores_file
 from zeekml.logs.survey import STRAY_SHARE_TO_ASK
 from zeekml.models.device import prepare_device
-from zeekml.models.model import Model
-from zeekml.pipeline import Pipeline, Result
+from zeekml.outputs.notice_log import NoticeFormat
+from zeekml.outputs.score_files import score_table, scores_file
+from zeekml.scoring.describe import model_shortfalls
+from zeekml.scoring.model import Model
 from zeekml.store import load_model
 from zeekml.units import counted
 
@@ -36,21 +36,21 @@ class _Fit:
 
     def __init__(self, model: Model) -> None:
         self._model = model
-        self.flows, self._of_new_hosts, self._strays, self._learned = 0, 0, 0.0, 0.0
+        self.flows, self._strays, self._learned, self._tallies = 0, 0.0, 0.0, Counter[str]()
 
     def add(self, flows: Flows, result: Result) -> None:
         training, sample = self._model.training, flows[:: 1 + len(flows) // _SAMPLE]
         self.flows += len(flows)
         self._strays += self._model.locality.has_no_local_end(sample).mean() * len(flows)
         self._learned += ((sample["ts"] >= training["first"]) & (sample["ts"] <= training["last"])).mean() * len(flows)
-        self._of_new_hosts += result.judged.tallies["of_new_hosts"]
+        self._tallies.update(result.tallies)
 
     def doubts(self) -> list[str]:
         question = "Is this the network that the model learned?"
         if self._strays >= STRAY_SHARE_TO_ASK * self.flows:
             return [f"{self._strays / self.flows:.0%} of flows have no local end. {question}"]
-        if self._of_new_hosts > 0.9 * self.flows:
-            return [f"{self._of_new_hosts / self.flows:.0%} of flows are of hosts that training never saw. {question}"]
+        if (share := self._tallies["of_new_hosts"] / self._tallies["relations"]) > 0.9:
+            return [f"{share:.0%} of the traffic is of hosts that training never saw. {question}"]
         if self._learned > self.flows / 2:
             return [
                 "These flows are from the period that the model was trained on, and all that it saw counts as usual."
@@ -58,33 +58,35 @@ class _Fit:
         return []
 
 
-def make_pipeline(
+def make_engine(
     folder: Path,
     notices_per_day: float | None,
+    without: tuple[str, ...],
     allowlist: Path | None,
     state: Path,
     local_nets: tuple[str, ...],
     jobs: int,
     device: str,
     with_scores: bool,
-) -> Pipeline:
+) -> Engine:
     locality, rules = parse_local_nets(local_nets), read_allowlist(allowlist_path(allowlist, state))
     model = load_model(folder, prepare_device(device), notices_per_day)
+    warn(model_shortfalls(model))
     model = replace(model, locality=locality) if locality.exclusive else model
-    return Pipeline(model, rules, with_scores=with_scores, shards=jobs)
+    return Engine(model.without(without), rules, with_scores=with_scores, shards=jobs)
 
 
 def score_log(
     log: ConnLog,
-    pipeline: Pipeline,
-    casebook: Casebook,
+    engine: Engine,
+    evidence: EvidenceStore,
     notices_path: Path | None,
     scores_path: Path | None = None,
     as_json: bool = False,
 ) -> None:
     outputs = [path for path in (notices_path, scores_path, Path("-") if as_json else None) if path]
     check_outputs(outputs, log.paths)
-    fit, counts, warnings, records = _Fit(pipeline.model), Counter[str](), set[str](), list[dict[str, Any]]()
+    fit, counts, warnings, records = _Fit(engine.model), Counter[str](), set[str](), list[dict[str, Any]]()
     with ExitStack() as stack:
         form = NoticeFormat(notices_path or Path())
         notice_log = notices_path and stack.enter_context(output_file(notices_path))
@@ -110,19 +112,16 @@ def score_log(
             write(form.rows(notices))
             counts["raised"] += len(notices)
             counts.update(notice.outcome for notice in unraised)
-            try:
-                casebook.keep(notices + unraised, pipeline.model.version)
-            except (OSError, ZeekmlError) as error:
-                warnings.add(f"{NOT_KEPT}: {error}")
+            warnings.update(evidence.try_to_keep(notices + unraised, engine.model.version))
 
         write(form.header())
         for flows in bars.reading("Scoring", log):
-            result = pipeline.process(flows)
+            result = engine.process(flows)
             announce(result.notices, result.unraised)
             if scores:
-                scores(score_table(flows, result.judged.scores))
+                scores(score_table(flows, result.scores))
             fit.add(flows, result)
-        announce(pipeline.finish(), [])
+        announce(engine.finish(), [])
         write(form.footer())
         bars.close()
         if as_json:

@@ -13,8 +13,8 @@ from zeekml.errors import ZeekmlError
 
 # Those that describe a site, not one run.
 KEYS = (
-    "model", "state", "allowlist", "local-nets", "notices-per-day", "exclude", "detectors", "device", "jobs", "follow",
-    "shadow", "shard", "zeek", "transport", "broker-port", "websocket-port", "tls-ca", "tls-cert", "tls-key",
+    "model", "state", "allowlist", "local-nets", "notices-per-day", "exclude", "detectors", "without", "device", "jobs",
+    "follow", "shadow", "shard", "zeek", "transport", "broker-port", "websocket-port", "tls-ca", "tls-cert", "tls-key",
     "metrics-port",
 )  # fmt: skip
 

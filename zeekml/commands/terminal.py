@@ -8,7 +8,7 @@ import click
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeElapsedColumn
 
-from zeekml.alerts.notice import Notice
+from zeekml.incidents.notice import Notice
 from zeekml.logs.ahead import read_ahead
 from zeekml.logs.flows import Flows
 from zeekml.logs.reader import ConnLog

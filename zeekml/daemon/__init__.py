@@ -1,1 +1,1 @@
-"""The daemon: flows from a running Zeek or a growing log, through the pipeline, to notices."""
+"""The daemon: flows from a running Zeek or a growing log, through the engine, to notices."""

@@ -18,6 +18,7 @@ from zeekml.daemon.protocol import VERSION, Message
 from zeekml.daemon.transports import connect
 from zeekml.errors import ZeekmlError
 from zeekml.models.device import prepare_device
+from zeekml.scoring.describe import model_shortfalls
 from zeekml.store import load_model
 from zeekml.units import format_time
 
@@ -71,6 +72,7 @@ def _check_model(folder: Path, device_name: str) -> Iterator[Check]:
         subject = "Model"
         model = load_model(folder, device)
         yield Check("ok", subject, f"{model.version}, trained on flows up to {format_time(model.training['last'])}")
+        yield from (Check("note", subject, shortfall) for shortfall in model_shortfalls(model))
     except (ZeekmlError, OSError) as error:
         yield Check("FAILED", subject, str(error))
 

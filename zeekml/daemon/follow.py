@@ -7,9 +7,9 @@ from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any
 
-from zeekml.alerts.notice import Notice, status_notice
 from zeekml.daemon.source import Delivery
 from zeekml.errors import ZeekmlError
+from zeekml.incidents.notice import Notice, status_notice
 from zeekml.logs.lines import MAX_LINE_CHARACTERS
 from zeekml.units import MINUTE, format_duration, format_time
 

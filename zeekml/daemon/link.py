@@ -9,13 +9,13 @@ from contextlib import closing
 from dataclasses import dataclass
 from typing import Any
 
-from zeekml.alerts.notice import Notice, status_notice
 from zeekml.daemon.endpoint import Endpoint, Transport
 from zeekml.daemon.metrics import Metrics
 from zeekml.daemon.outbox import Outbox
 from zeekml.daemon.protocol import HEADER, VERSION, Message, log_rows
 from zeekml.daemon.source import Delivery
 from zeekml.daemon.transports import connect
+from zeekml.incidents.notice import Notice, status_notice
 
 _HELLO_SECONDS, _POLL_SECONDS, _RETRY_SECONDS = 1.0, 0.02, 0.5
 _SILENCE_SECONDS = 60.0  # a connection that Zeek does not answer on is made anew

@@ -2,18 +2,18 @@
 
 from typing import NamedTuple
 
-from zeekml.alerts.notice import Notice
+from zeekml.incidents.notice import Notice
 from zeekml.logs.columns import INTERIM
 from zeekml.logs.zeek_tsv import escape
 
-VERSION = "1"
+VERSION = "2"
 DAEMON_TOPIC, DAEMON_EVENT = "zeekml/to-daemon/", "ZeekML::to_daemon"
 ZEEK_TOPIC, ZEEK_EVENT = "zeekml/to-zeek/", "ZeekML::to_zeek"
 
 # In the order of zeek_scripts/rows.zeek.
 _COLUMNS = (
     "ts uid id.orig_h id.orig_p id.resp_h id.resp_p proto service duration orig_bytes resp_bytes conn_state "
-    f"local_orig local_resp orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes {INTERIM}"
+    f"local_orig local_resp missed_bytes history orig_pkts orig_ip_bytes resp_pkts resp_ip_bytes {INTERIM}"
 )
 HEADER = "#separator \\x09\n#path\tconn\n#fields\t" + _COLUMNS.replace(" ", "\t") + "\n"
 

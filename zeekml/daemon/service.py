@@ -11,26 +11,28 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from zeekml.alerts.allowlist import read_allowlist
-from zeekml.alerts.casebook import Casebook
-from zeekml.alerts.inbox import take_failure
-from zeekml.alerts.notice import Notice, status_notice
-from zeekml.alerts.notice_log import NoticeFormat
 from zeekml.daemon.appender import Appender
 from zeekml.daemon.endpoint import Endpoint
 from zeekml.daemon.follow import Follower
-from zeekml.daemon.keeper import Keeper
+from zeekml.daemon.inbox import take_failure
 from zeekml.daemon.link import ZeekLink
 from zeekml.daemon.metrics import Metrics, serve_metrics
 from zeekml.daemon.protocol import HEADER, Shard, finding
+from zeekml.daemon.saved_state import SavedState
 from zeekml.daemon.source import Delivery, Source
-from zeekml.daemon.state import own_folder
+from zeekml.daemon.state_files import own_folder
 from zeekml.daemon.watch import Watch
+from zeekml.engine import Engine
 from zeekml.errors import ZeekmlError
+from zeekml.incidents.allowlist import read_allowlist
+from zeekml.incidents.evidence_store import EvidenceStore
+from zeekml.incidents.notice import Notice, status_notice
 from zeekml.logs.damage import Damage
 from zeekml.logs.flows import FLOW
 from zeekml.logs.formats import parse_lines
-from zeekml.pipeline import Pipeline
+from zeekml.outputs.notice_log import NoticeFormat
+from zeekml.scoring.describe import model_shortfalls
+from zeekml.scoring.model import Model
 from zeekml.store import load_model
 from zeekml.units import HOUR, MINUTE, counted
 
@@ -47,6 +49,7 @@ class Settings:
     allowlist: Path
     notices_per_day: float | None
     device: torch.device
+    without: tuple[str, ...]
     origin: Endpoint | Path  # a Zeek, or a log to follow
     shadow: bool
     notices: Path | None
@@ -75,11 +78,13 @@ class _Daemon:
         self._problems: dict[str, str] = {}
         self._model_watch = stack.enter_context(closing(Watch(settings.model)))
         self._allowlist_watch = stack.enter_context(closing(Watch(settings.allowlist)))
-        model = load_model(settings.model, settings.device, settings.notices_per_day)
-        self._kept = Keeper(settings.own_state, Casebook(settings.state), model, read_allowlist(settings.allowlist))
-        self._live = self._kept.pipeline
-        Pipeline(model).process(np.zeros(1, FLOW))  # compiles now, not while flows wait
-        self._capture: tuple[str, Pipeline] | None = None
+        model = self._load_model()
+        self._kept = SavedState(
+            settings.own_state, EvidenceStore(settings.state), model, read_allowlist(settings.allowlist)
+        )
+        self._live = self._kept.engine
+        Engine(model).process(np.zeros(1, FLOW))  # compiles now, not while flows wait
+        self._capture: tuple[str, Engine] | None = None
         self._stepped = time.monotonic()
         self._damage_reported = -_DAMAGE_NOTICE_SECONDS
 
@@ -138,11 +143,11 @@ class _Daemon:
             with self._attempt(f"write {self._record_file.path}"):
                 self._record_file.write(delivery.text)
         if len(flows):
-            result = self._pipeline(delivery.capture).process(flows)
+            result = self._engine(delivery.capture).process(flows)
             if cases := result.notices + result.unraised:
                 # First, so that a notice can be explained as soon as it shows. Saving retries and reports a failure.
                 with suppress(OSError, ZeekmlError):
-                    self._kept.add_cases(cases)
+                    self._kept.add_evidence(cases)
                 self._announce(result.notices, delivery.capture)
         if not delivery.capture:
             self._kept.position = delivery.position
@@ -154,13 +159,13 @@ class _Daemon:
             message = f"zeekml could not read {counted(damage.skipped.count, 'row')}: {damage.skipped.examples[0]}"
             self._announce([status_notice("Flows_Dropped", message)], delivery.capture)
 
-    def _pipeline(self, capture: str) -> Pipeline:
+    def _engine(self, capture: str) -> Engine:
         """A capture is judged by itself, and leaves what is known of the live network alone."""
         if not capture:
             self._capture = None
             return self._live
         if not self._capture or self._capture[0] != capture:
-            self._capture = (capture, Pipeline(self._live.model))
+            self._capture = (capture, Engine(self._live.model))
         self._capture[1].model, self._capture[1].rules = self._live.model, self._live.rules
         return self._capture[1]
 
@@ -174,9 +179,15 @@ class _Daemon:
             with self._attempt(f"write {self._notice_file.path}"):
                 self._notice_file.write(self._notice_format.rows(notices))
 
+    def _load_model(self) -> Model:
+        model = load_model(self._settings.model, self._settings.device, self._settings.notices_per_day)
+        for shortfall in model_shortfalls(model):
+            _log.warning("%s", shortfall)
+        return model.without(self._settings.without)
+
     def _reload_model(self) -> None:
         with self._attempt("load the new model, and goes on with the old one"):
-            model = load_model(self._settings.model, self._settings.device, self._settings.notices_per_day)
+            model = self._load_model()
             if model.version != self._live.model.version:
                 _log.info("Now scoring with %s", model.version)
             self._live.model = model

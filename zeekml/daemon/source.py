@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from zeekml.alerts.notice import Notice
+from zeekml.incidents.notice import Notice
 
 
 @dataclass(frozen=True)

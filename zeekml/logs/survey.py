@@ -26,6 +26,7 @@ class Survey:
     bytes: int
     first: float
     last: float
+    start: float  # of the first minute in which a flow ended
     seconds: float  # with traffic, so without the gaps
     gaps: list[tuple[float, float]]
     local_hosts: int
@@ -106,5 +107,16 @@ def survey_log(log: Iterable[Flows], locality: Locality) -> Survey:
     commonest = services.table().sort("flows", "name", "port", descending=[True, False, False]).head(_TOP_SERVICES)
     names = {name.decode() or port_name(*divmod(port, 256)): flows for name, port, flows in commonest.iter_rows()}
     return Survey(
-        count, size, float(first), float(last), seconds, gaps, local_hosts, names, locality, inferred, stray_share
+        count,
+        size,
+        float(first),
+        float(last),
+        active[0],
+        seconds,
+        gaps,
+        local_hosts,
+        names,
+        locality,
+        inferred,
+        stray_share,
     )

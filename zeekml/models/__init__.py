@@ -1,1 +1,1 @@
-"""The detectors, and the ensemble that turns their errors into evidence."""
+"""The neural networks. They take plain arrays and return errors."""

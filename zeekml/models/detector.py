@@ -23,7 +23,8 @@ class Detector(nn.Module):
     scores = 1  # for each row
     config: Any  # a dataclass, from which the detector can be built again
 
-    def loss(self, x: Tensor) -> Tensor:
+    def loss(self, x: Tensor, seen: Tensor | None = None) -> Tensor:
+        """With `seen`, it is shown that, and must still rebuild `x`."""
         raise NotImplementedError
 
     @torch.inference_mode()

@@ -17,5 +17,5 @@ def prepare_device(name: str) -> torch.device:
 
 
 def mixed_precision(device: torch.device) -> torch.autocast:
-    """Half precision on a GPU. A CPU keeps fp32: the detectors see too few flows for less to pay."""
+    """Half precision on a GPU. A CPU keeps fp32: the models are too small for less to pay."""
     return torch.autocast(device.type, torch.float16, enabled=device.type == "cuda")

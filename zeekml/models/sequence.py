@@ -1,8 +1,11 @@
 """The base of the models in "Unsupervised Machine Learning Methods for Anomaly Detection in Network Packets"."""
 
+import torch
 from torch import Tensor
 
 from zeekml.models.detector import Detector
+
+_HIGH_SIDE = 0.8  # the weight of falling short, so that it learns the high end of what is ordinary
 
 
 class SequenceAutoencoder(Detector):
@@ -21,8 +24,12 @@ class SequenceAutoencoder(Detector):
     def reconstruct(self, x: Tensor) -> Tensor:
         return self.decode(self.encode(x).repeat(x.shape[1], 1, 1))
 
-    def loss(self, x: Tensor) -> Tensor:
-        return (x - self.reconstruct(x)).abs().mean()
+    def loss(self, x: Tensor, seen: Tensor | None = None) -> Tensor:
+        if seen is None:
+            return (x - self.reconstruct(x)).abs().mean()
+        # The paper's absolute error learns the median, which for counts that are mostly zero is zero.
+        error = x - self.reconstruct(seen)
+        return (error.square() * torch.where(error > 0, _HIGH_SIDE, 1 - _HIGH_SIDE)).mean()
 
     def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
         # Clamping only when scoring bounds the output as a sigmoid would, without stalling MAE's gradients near 0.

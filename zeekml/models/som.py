@@ -17,3 +17,7 @@ class Som(nn.Module):
         with torch.autocast(x.device.type, enabled=False):
             distances = torch.addmm(self.weights.square().sum(1), x, self.weights.T, alpha=-2)  # less the constant |x|²
         return distances.min(1).indices  # [rows]
+
+    def beyond(self, x: Tensor) -> Tensor:
+        """Return each row's squared distance to each neuron, counting only where the row is the larger."""
+        return (x[:, None] - self.weights).relu_().square_().sum(2)  # [rows, neurons]

@@ -1,27 +1,27 @@
 """The report: a log's incidents, and the model that found them."""
 
+import math
 from typing import Any
 
 import numpy as np
 
-from zeekml.alerts.scope import narrowest_rule
-from zeekml.features.catalog import FLOW_FEATURES
+from zeekml.incidents.scope import narrowest_rule
 from zeekml.logs.zeek_tsv import escape
-from zeekml.models.ensemble import Member
-from zeekml.models.facts import model_facts
 from zeekml.models.kinds import SOVAE
-from zeekml.models.model import Model
 from zeekml.models.sovae import Sovae
 from zeekml.report.figures import Figure, feature_graph, figure, score_distribution
 from zeekml.report.incidents import Found, Incident
 from zeekml.report.page import render
+from zeekml.scoring.describe import model_facts
+from zeekml.scoring.model import Model
+from zeekml.scoring.relations import SCALE, SIZES, RelationScorer
 from zeekml.units import DAY, format_duration, format_time
 
 
 def write_report(found: Found, model: Model) -> str:
     figures = [score_distribution("Scores of this log's flows", {"flows": found.scores})]
-    if SOVAE in model.members:
-        figures += [_som_map(model.members[SOVAE]), feature_graph(model.training["selection"])]
+    if isinstance(sovae := model.scorers.get(SOVAE), RelationScorer):
+        figures += [_som_map(sovae), feature_graph(model.training["selection"])]
     return render(
         "report.html",
         title="zeekml report",
@@ -59,25 +59,24 @@ def _timeline(incident: Incident) -> dict[str, Any]:
     }
 
 
-def _som_map(member: Member) -> Figure:
-    """Colour is the distance to neighbouring neurons, so that kinds of flow show as pale basins."""
-    assert isinstance(member.detector, Sovae)
-    side, weights = member.detector.som_i.side, member.detector.som_i.weights.cpu().numpy()
-    grid, width = weights.reshape(side, side, -1), weights.shape[1]
+def _som_map(scorer: RelationScorer) -> Figure:
+    """Colour is the distance to neighbouring neurons, so that kinds of relation show as pale basins."""
+    assert isinstance(scorer.detector, Sovae)
+    side, weights = scorer.detector.som_i.side, scorer.detector.som_i.weights.cpu().numpy()
+    grid = weights.reshape(side, side, -1)
     padded = np.pad(grid, [(1, 1), (1, 1), (0, 0)], "reflect")
     neighbours = (padded[:-2, 1:-1], padded[2:, 1:-1], padded[1:-1, :-2], padded[1:-1, 2:])
     distances = np.mean([np.linalg.norm(grid - other, axis=2) for other in neighbours], 0)
-    values = np.expm1(weights * member.scaler.span[:width] + member.scaler.low[:width])
 
     def describe(neuron: list[float]) -> str:
-        own = [(name, value) for name, value in zip(member.features, neuron, strict=False) if name in FLOW_FEATURES]
+        named = zip(scorer.features, neuron, strict=False)
         return "<br>".join(
-            name if name.startswith("is_") else f"{name} {value:,.1f}"
-            for name, value in own
-            if value > 0.5 or not name.startswith("is_")
+            f"{name}: {math.exp(value):.1f} times the usual" if name in SIZES else name
+            for name, value in named
+            if value > 0.5
         )
 
-    text = np.array([describe(neuron) for neuron in values.tolist()]).reshape(side, side).tolist()
+    text = np.array([describe(neuron) for neuron in (SCALE * weights).tolist()]).reshape(side, side).tolist()
     cells = {
         "type": "heatmap",
         "z": distances.round(3).tolist(),
@@ -87,4 +86,4 @@ def _som_map(member: Member) -> Figure:
         "ygap": 2,
     }
     style = {"colorscale": [[0, "#ebf4ff"], [1, "#2c5282"]], "colorbar": {"title": {"text": "distance"}}}
-    return figure("The SOM of X_I: point at a neuron for its kind of flow", [cells | style])
+    return figure("The SOM of X_I: point at a neuron for its kind of relation", [cells | style])

@@ -1,0 +1,171 @@
+"""Gathering the baseline: each relation's peaks in each part of the log, and from those what is usual."""
+
+from collections.abc import Collection, Iterable, Iterator
+from itertools import groupby
+from operator import itemgetter
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from zeekml.baseline.baseline import SEEN, Baseline, make_baseline
+from zeekml.logs.flows import Direction, Flows
+from zeekml.logs.locality import Locality
+from zeekml.summaries.calls import read_calls
+from zeekml.summaries.clock import new_clock
+from zeekml.summaries.familiarity import BY_HOST, BY_SERVICE
+from zeekml.summaries.measures import RELATION_MEASURES, TOTALS
+from zeekml.summaries.summariser import Summaries, Summariser, no_baseline
+from zeekml.units import HOUR
+
+from .fitting import Advance
+from .parts import PARTS, Parts, distant
+
+MAX_ROWS, MAX_KEYS = 500_000, 400_000  # past these, the least used relations and keys are forgotten
+LEVELS = ("own", "host_service", "side", "host", "responder", "shared", "route", "service", "network")
+_NAMES = [measure.name for measure in RELATION_MEASURES]
+_ROUTE = ["route_flows", "route_failures"]
+_OF_RELATION = [*(measure.name for measure in TOTALS), *_ROUTE]
+_PEAKS = [*_OF_RELATION, *BY_HOST]
+_LOUD = ["burst", "flows_minute", *BY_SERVICE, *_ROUTE]
+_FIXED = [*LEVELS, "caller", "direction"]  # the same in all of a relation's rows
+_SEEN = list(SEEN.names or ())
+_OVER_CALLERS = 0.9  # the quantile that is usual; taken low, so of up to 11 callers it is the second highest
+_SCAN = 20  # probes within minutes; what a host finds while it scans is familiar to nobody else
+_SHORTEST = 4 * HOUR  # a shorter log is not stretched further to stand for a total's whole span
+
+
+class Gathered:
+    def __init__(self, parts: Parts, locality: Locality, seed: int, advance: Advance) -> None:
+        self._parts, clock, nothing, tables = parts, new_clock(), no_baseline(), list[pl.DataFrame]()
+        for _, batches in groupby(parts.read(advance), itemgetter(1)):
+            # Totals start afresh, or an attack's would linger into the parts that are asked about it.
+            summariser = Summariser(seed)
+            for flows, _ in batches:
+                tables.append(self._peaks(summariser.summarise(read_calls(flows, locality, clock), nothing)))
+                if sum(map(len, tables)) > 1.5 * MAX_ROWS:
+                    tables = [_compact(tables)]
+        self._rows = _compact(tables)
+
+    def baseline(self, parts: Collection[int] = range(PARTS)) -> Baseline:
+        seconds = max(self._parts.seconds * len(parts), _SHORTEST)
+        # A total over a span that the parts do not fill is worked out from their sum: twice it, as traffic bunches.
+        stretch = {measure.name: 2 * measure.span / seconds for measure in RELATION_MEASURES}
+        relations = (
+            self._rows.filter(pl.col("part").is_in(parts))
+            .group_by("relation", maintain_order=True)
+            .agg(
+                pl.col(_FIXED).first(),
+                pl.col("flows").sum(),
+                pl.col("hours").bitwise_count_ones().sum(),
+                pl.col("is_served").any(),
+                pl.col(_PEAKS).max(),
+                pl.col(_OF_RELATION).sum().name.suffix("_sum"),
+            )
+            .with_columns(pl.max_horizontal(name, pl.col(f"{name}_sum") * stretch[name]) for name in _OF_RELATION)
+        )
+        return _to_baseline(pl.concat(_levels(relations), how="diagonal_relaxed"))
+
+    def judge(self, advance: Advance) -> Iterator[tuple[Flows, Baseline, int]]:
+        """Yield each batch with what the distant parts saw, so that training too meets things for the first time."""
+        for part, batches in groupby(self._parts.read(advance), itemgetter(1)):
+            baseline = self.baseline(distant(part))
+            yield from ((flows, baseline, part) for flows, _ in batches)
+
+    def leave_out(self, suspects: pl.DataFrame) -> None:
+        """Each suspect has a `level` (relation, route or side), a `key`, and its `first` and `last` part.
+
+        One about a host's side also has the host measures that its relations fed, as `parts`.
+        """
+        rows = self._rows.with_row_index().with_columns(
+            own_first=pl.col("part").min().over("own"), own_last=pl.col("part").max().over("own")
+        )
+        during = pl.col("part").is_between(pl.col("first") - 1, pl.col("last") + 1)
+
+        def of(level: str, *conditions: pl.Expr) -> pl.Expr:
+            found = rows.join(suspects.filter(level=level), left_on=level, right_on="key").filter(during, *conditions)
+            return pl.col("index").is_in(found["index"].implode())
+
+        # Of a host that scanned, only the probes go, and only those of places that it called at no other time.
+        only_then = (
+            pl.col("fed") & pl.col("parts") > 0,
+            pl.col("own_first") >= pl.col("first") - 1,
+            pl.col("own_last") <= pl.col("last") + 1,
+        )
+        kept = rows.with_columns(pl.col(BY_HOST) * ~of("side")).filter(
+            ~(of("relation") | of("route") | of("side", *only_then))
+        )
+        self._rows = kept.select(self._rows.columns)
+
+    def _peaks(self, summaries: Summaries) -> pl.DataFrame:
+        calls, peaks = summaries.calls, pl.DataFrame(summaries.observed, _NAMES, orient="row")
+        is_local = np.isin(calls["direction"], (Direction.INTERNAL, Direction.INBOUND))
+        columns = {name: calls[name] for name in ("relation", *_FIXED)} | {
+            "part": self._parts.of(calls["start"]),
+            "flows": summaries.facts["flows"],
+            "hours": np.uint64(1) << (calls["start"] // HOUR % 64).astype(np.uint64),
+            "fed": summaries.facts["fed"],
+            "is_served": is_local & ~calls["is_empty"] & (calls["weight"] == 1),
+        }
+        return _by_relation(pl.DataFrame(columns).hstack(peaks.select(_PEAKS)))
+
+
+def merge_baselines(new: Baseline, old: Baseline, wanted: NDArray[np.bool_]) -> Baseline:
+    """Return the higher of the two, for all of `new` and the `wanted` keys of `old`."""
+    return _to_baseline(pl.concat([_to_table(new), _to_table(old).filter(wanted)]).group_by("key").max())
+
+
+def _by_relation(rows: pl.DataFrame) -> pl.DataFrame:
+    return rows.group_by("relation", "part", maintain_order=True).agg(
+        pl.col(_FIXED).first(), pl.col("flows", "is_served", *_PEAKS).max(), pl.col("hours", "fed").bitwise_or()
+    )
+
+
+def _compact(tables: list[pl.DataFrame]) -> pl.DataFrame:
+    rows = _by_relation(pl.concat(tables))
+    if len(rows) <= MAX_ROWS:
+        return rows
+    # Inside the site, a relation that is forgotten would come back as lateral movement.
+    worth = [pl.col("direction") == Direction.INTERNAL, pl.len().over("own"), pl.col("relation"), pl.col("part")]
+    return rows.sort(worth, descending=True).head(MAX_ROWS)
+
+
+def _levels(relations: pl.DataFrame) -> Iterable[pl.DataFrame]:
+    sums, inbound = pl.col("flows", "hours").sum(), pl.col("direction") == Direction.INBOUND
+
+    def own(rows: pl.DataFrame, level: str, names: Collection[str] = (), member: str = "own") -> pl.DataFrame:
+        return rows.group_by(key=level).agg(
+            sums, *(pl.col(name).max() for name in names), members=pl.col(member).n_unique()
+        )
+
+    def shared(rows: pl.DataFrame, level: str, names: Collection[str], highest: Collection[str] = ()) -> pl.DataFrame:
+        callers = rows.group_by("caller", key=level).agg(sums, pl.col(names).max())
+        usual = (
+            pl.col(name).max() if name in highest else pl.col(name).quantile(_OVER_CALLERS, "lower") for name in names
+        )
+        return callers.group_by("key").agg(sums, *usual, members=pl.len())
+
+    yield own(relations, "own", _OF_RELATION)
+    yield own(relations, "host_service", _OF_RELATION)
+    yield own(relations, "side", BY_HOST)
+    yield own(relations, "host")
+    yield own(relations.filter("is_served"), "responder", member="caller")
+    honest = relations.filter(~inbound, pl.col("probed_hosts") + pl.col("probed_ports") < _SCAN)
+    yield shared(honest, "shared", _OF_RELATION)
+    yield own(honest.filter(pl.col("route") != pl.col("shared")), "route", member="caller")
+    # Outsiders are not the site's hosts: the loudest of them is part of the local service's own past.
+    yield shared(relations.filter(inbound), "shared", _OF_RELATION, highest=_LOUD)
+    for level in ("service", "network"):
+        yield shared(honest, level, BY_SERVICE)
+        yield own(relations.filter(inbound), level, member="host")
+
+
+def _to_table(baseline: Baseline) -> pl.DataFrame:
+    usual = pl.DataFrame(baseline.usual[:-1], _NAMES, orient="row")
+    return pl.DataFrame({"key": baseline.keys, **{name: baseline.seen[name][:-1] for name in _SEEN}}).hstack(usual)
+
+
+def _to_baseline(table: pl.DataFrame) -> Baseline:
+    table = table.top_k(MAX_KEYS, by=["hours", "key"]).sort("key")
+    usual = table.select((pl.col(name) if name in table else pl.lit(0)).cast(pl.Float32).alias(name) for name in _NAMES)
+    return make_baseline(table["key"].to_numpy(), table.select(_SEEN).to_numpy(), usual.fill_null(0).to_numpy())

@@ -1,1 +1,0 @@
-"""Turning evidence into one notice for each episode."""

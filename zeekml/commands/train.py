@@ -1,0 +1,87 @@
+"""`zeekml train` and `zeekml demo`."""
+
+from contextlib import nullcontext
+from pathlib import Path
+
+import click
+
+from zeekml.commands import options
+
+
+@click.command()
+@options.logs
+@options.model
+@click.option(
+    "--exclude",
+    multiple=True,
+    metavar="HOST|START..END",
+    help="Learn nothing from this host, network or period; HOST@START..END joins them.",
+)
+@click.option("--learn-alerted", is_flag=True, help="Learn even what this folder's models raised notices for.")
+@click.option("--force", is_flag=True, help="Put the new version in use even if it is clearly worse.")
+@click.option("--notify", is_flag=True, help="Have the daemon raise a notice if no new version is put in use.")
+@options.allowlist
+@options.state
+@options.notices_per_day
+@options.local_nets
+@options.detectors
+@options.preset
+@options.device
+@options.seed
+def train(
+    logs: tuple[str, ...],
+    since: float,
+    until: float,
+    folder: Path,
+    exclude: tuple[str, ...],
+    learn_alerted: bool,
+    force: bool,
+    notify: bool,
+    allowlist: Path | None,
+    state: Path,
+    notices_per_day: float | None,
+    local_nets: tuple[str, ...],
+    detectors: tuple[str, ...],
+    preset: str,
+    device: str,
+    seed: int,
+) -> None:
+    """Learn a network's normal traffic from conn logs.
+
+    LOG is a file, a folder such as Zeek's archive, a glob, or - for standard input. It needs no labels. Earlier
+    versions of the model stay in its folder.
+    """
+    from zeekml.commands.training import train_into
+    from zeekml.daemon.inbox import reporting_failure
+    from zeekml.incidents.allowlist import read_allowlist
+    from zeekml.incidents.evidence_store import EvidenceStore
+    from zeekml.logs.exclusions import parse_exclusions
+    from zeekml.logs.locality import parse_local_nets
+    from zeekml.logs.reader import open_log
+    from zeekml.models.device import prepare_device
+    from zeekml_training.learn import Plan
+
+    with reporting_failure(state) if notify else nullcontext():
+        locality, rules = parse_local_nets(local_nets), read_allowlist(options.allowlist_path(allowlist, state))
+        try:
+            exclusions = parse_exclusions(exclude)
+        except ValueError as error:
+            raise click.BadParameter(str(error), param_hint="--exclude") from None
+        plan = Plan(prepare_device(device), seed, notices_per_day, detectors, preset, rules)
+        with open_log(logs, since, until, reread=True) as log:
+            log.exclusions = exclusions
+            train_into(folder, log, locality, plan, EvidenceStore(state), learn_alerted=learn_alerted, force=force)
+
+
+@click.command()
+@click.option("--keep", type=click.Path(file_okay=False, path_type=Path), help="Keep the logs, model and notices here.")
+@options.device
+@options.seed
+def demo(keep: Path | None, device: str, seed: int) -> None:
+    """Train on a simulated network, then catch simulated attacks in it."""
+    from tempfile import TemporaryDirectory
+
+    from zeekml.commands.demo import run_demo
+
+    with TemporaryDirectory(prefix="zeekml-demo-") as scratch:
+        run_demo(keep or Path(scratch), device, seed)

@@ -1,0 +1,108 @@
+"""Flows in, notices out. The result does not depend on where batches are cut, nor on the number of shards."""
+
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from zeekml.incidents.allowlist import Rule
+from zeekml.incidents.notice import Notice
+from zeekml.incidents.triage import Triage
+from zeekml.logs.flows import Flows, join
+from zeekml.scoring.findings import Findings
+from zeekml.scoring.latest import LatestScores, Scores
+from zeekml.scoring.model import Model
+from zeekml.summaries.calls import Calls, read_calls
+from zeekml.summaries.clock import new_clock
+from zeekml.summaries.summariser import Summariser
+from zeekml.summaries.tables import Table
+
+
+class Found(NamedTuple):
+    findings: Findings
+    scores: Scores  # empty unless they were asked for
+    tallies: dict[str, int]  # the summaries of `relations` and `hosts`, and the former that are `of_new_hosts`
+
+
+@dataclass(frozen=True)
+class Result:
+    notices: list[Notice]
+    unraised: list[Notice]  # muted or summarised
+    findings: Findings  # those that no rule muted
+    steps: Table  # what each of them did to its incident
+    scores: Scores
+    tallies: dict[str, int]
+
+
+class _Shard:
+    """The summaries of some of the local hosts."""
+
+    def __init__(self, seed: int, with_scores: bool) -> None:
+        self.summariser, self._latest = Summariser(seed), LatestScores(seed) if with_scores else None
+
+    def find(self, batch: Calls, model: Model) -> Found:
+        summaries = self.summariser.summarise(batch, model.baseline)
+        scored = {name: scorer.score(summaries) for name, scorer in model.scorers.items()}
+        found = join([each.findings for each in scored.values()])
+        facts = summaries.facts.take(found["summary"])
+        findings = Findings(found, batch.flows.take(facts["row"]), summaries.calls.take(found["summary"]), facts)
+        scores = self._latest.of(batch.calls, summaries, scored, model.budget.threshold) if self._latest else {}
+        tallies = {"relations": len(summaries.facts), "hosts": len(summaries.host_rows)}
+        return Found(findings, scores, tallies | {"of_new_hosts": int(summaries.facts["is_new_host"].sum())})
+
+
+class Engine:
+    """`model` and `rules` may be replaced between batches: what hosts have been doing outlasts both."""
+
+    def __init__(
+        self,
+        model: Model,
+        rules: tuple[Rule, ...] = (),
+        seed: int | None = None,
+        *,
+        with_scores: bool = False,
+        shards: int = 1,
+    ) -> None:
+        """`seed` is that of saved tables which are to be restored."""
+        self.model, self.rules, self.seed = model, rules, model.seed if seed is None else seed
+        self._clock, self._shards = new_clock(), [_Shard(self.seed, with_scores) for _ in range(shards)]
+        self._threads = ThreadPoolExecutor(shards)  # it starts none until it is used
+        self.triage = Triage(self.seed)
+
+    def summary_tables(self) -> dict[str, Table]:
+        [shard] = self._shards
+        return {"clock": self._clock, **shard.summariser.tables._asdict()}
+
+    def process(self, flows: Flows) -> Result:
+        findings, scores, tallies = self.find(flows)
+        return Result(*self.triage.decide(findings, self._now, self.model, self.rules), scores, tallies)
+
+    def finish(self) -> list[Notice]:
+        """Return the summaries that are owed when a log ends."""
+        return self.triage.crowds.finish(self._now)
+
+    def find(self, flows: Flows) -> Found:
+        batch = read_calls(flows, self.model.locality, self._clock)
+        if len(self._shards) == 1:
+            found = self._shards[0].find(batch, self.model)
+            return found._replace(findings=Findings.merge([found.findings]))
+        owners = batch.calls["host"] % np.uint64(len(self._shards))
+
+        def find_in(shard: int) -> Found:
+            rows = np.flatnonzero(owners == shard)
+            found = self._shards[shard].find(batch.take(rows), self.model)
+            found.findings.facts["row"] = rows[found.findings.facts["row"]]
+            return found
+
+        parts = list(self._threads.map(find_in, range(len(self._shards))))
+        scores = {name: np.empty(len(flows), np.float32) for name in parts[0].scores}
+        for shard, part in enumerate(parts):
+            for name, values in part.scores.items():
+                scores[name][owners == shard] = values
+        tallies = {name: sum(part.tallies[name] for part in parts) for name in parts[0].tallies}
+        return Found(Findings.merge([part.findings for part in parts]), scores, tallies)
+
+    @property
+    def _now(self) -> float:
+        return float(self._clock["now"][0])

@@ -1,1 +1,0 @@
-"""Turning flows into numbers that describe them and their context."""

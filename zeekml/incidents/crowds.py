@@ -1,0 +1,101 @@
+"""Summarising notices that come in crowds. Each crowd has its own allowance, so one cannot use up another's."""
+
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from zeekml.incidents.notice import Notice, shared_incident
+from zeekml.units import DAY, counted, format_time
+
+_ALIKE = 3  # notices a day of one type about one host, or about one service
+_GROWTH = 25  # a summary is renewed each time its crowd has grown this many times over
+_EXAMPLES = 3
+
+
+@dataclass
+class _Crowd:
+    began: float
+    raised: int = 0
+    held: int = 0
+    reported: int = 0
+    summaries: int = 0
+    examples: list[str] = field(default_factory=list)
+    continuing: bool = False  # it overflowed the day before, so its reminders are no news
+
+    def is_full(self, notice: Notice, most: float) -> bool:
+        return self.raised >= most or (self.continuing and notice.number > 1)
+
+
+class Crowds:
+    """A crowd lasts a day from its first notice. They are kept in that order."""
+
+    def __init__(self) -> None:
+        self._crowds: dict[str, _Crowd] = {}
+
+    def admit(self, notices: list[Notice], clock: float, notices_per_day: float) -> tuple[list[Notice], list[Notice]]:
+        """Return the notices to raise, summaries among them, and those held back. `clock` is the batch's last."""
+        raised, held = [], []
+        for notice in notices:
+            raised += self._expire(notice.ts)
+            allowances = _allowances(notice, notices_per_day) if notice.has_flow else {}
+            full = [
+                name
+                for name, most in allowances.items()
+                if name in self._crowds and self._crowds[name].is_full(notice, most)
+            ]
+            if not full:
+                for name in allowances:
+                    self._crowds.setdefault(name, _Crowd(notice.ts)).raised += 1
+                raised.append(notice)
+                continue
+            crowd = self._crowds[name := full[0]]
+            crowd.held += 1
+            crowd.examples = [*crowd.examples, f"{notice.src} to {notice.dst}"][-_EXAMPLES:]
+            held.append(replace(notice, evidence=notice.evidence | {"summary": shared_incident(name, crowd.began)}))
+            if crowd.held >= _GROWTH * crowd.reported and not (crowd.continuing and notice.number > 1):
+                raised.append(_summarise(name, crowd, notice.ts))
+        return raised + self._expire(clock), held
+
+    def finish(self, clock: float) -> list[Notice]:
+        return [_summarise(name, crowd, clock) for name, crowd in self._crowds.items() if crowd.held > crowd.reported]
+
+    def to_save(self) -> list[Any]:
+        return [[name, asdict(crowd)] for name, crowd in self._crowds.items()]
+
+    def restore(self, saved: list[Any]) -> None:
+        self._crowds = {name: _Crowd(**crowd) for name, crowd in saved}
+
+    def _expire(self, clock: float) -> list[Notice]:
+        summaries = []
+        while self._crowds:
+            name, crowd = next(iter(self._crowds.items()))
+            if abs(clock - crowd.began) < DAY:
+                break
+            del self._crowds[name]
+            if crowd.held > crowd.reported:
+                summaries.append(_summarise(name, crowd, crowd.began + DAY))
+            if crowd.held:
+                self._crowds[name] = _Crowd(crowd.began + DAY, continuing=True)
+        return summaries
+
+
+def _allowances(notice: Notice, notices_per_day: float) -> dict[str, float]:
+    """The narrowest crowd comes first. Held notices count in no other."""
+    port, kind = notice.service, f"of type {notice.kind}"
+    return {
+        f"{kind} about {notice.evidence['host']}": _ALIKE,
+        f"{kind} for calls to {notice.dst} on {port}": _ALIKE,
+        f"{kind} on {port}": 8 + 2 * notices_per_day,
+        kind: 16 + 4 * notices_per_day,
+    }
+
+
+def _summarise(name: str, crowd: _Crowd, ts: float) -> Notice:
+    crowd.reported, crowd.summaries = crowd.held, crowd.summaries + 1
+    incident = shared_incident(name, crowd.began)
+    msg = (
+        f"{counted(crowd.held, 'more notice')} {name} since {format_time(crowd.began)}, beyond the {crowd.raised} "
+        f"raised one by one; most recently {', '.join(crowd.examples)}"
+    )
+    return Notice(
+        ts, "ZeekML::Summary", msg, incident, crowd.summaries, f"incident {incident}; zeekml explain lists each"
+    )

@@ -1,0 +1,87 @@
+"""Drift: so many hosts have lost their familiar traffic that the network must have changed.
+
+An outbreak is not drift, since its hosts go on doing what they did before.
+"""
+
+import math
+from collections import Counter
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from zeekml.incidents.notice import Notice, shared_incident
+from zeekml.incidents.tracker import STRONG
+from zeekml.units import DAY, format_time
+
+_REMIND = 7 * DAY
+_MAX_HELD = 10_000
+
+
+@dataclass
+class Drift:
+    # The latest sign for each host and for each destination, oldest first: its time, type, port, and whether it is new.
+    hosts: dict[str, list[Any]] = field(default_factory=dict)
+    destinations: dict[str, list[Any]] = field(default_factory=dict)
+    held: dict[str, None] = field(default_factory=dict)  # incidents that are raised after all if they grow strong
+    began: float = 0.0
+    announced: int = 0
+
+    def admit(self, events: list[tuple[Notice, bool]], notices_per_day: float) -> tuple[list[Notice], list[Notice]]:
+        """Return the notices to go on, its own among them, and those held.
+
+        Each event says whether its notice is due. One that is not tells of an incident that has just become STRONG.
+        """
+        passed, held = [], []
+        for notice, is_due in events:
+            if not (is_due and notice.evidence["measures"]["is_changed_host"]):
+                if is_due or notice.incident in self.held:
+                    self.held.pop(notice.incident, None)
+                    passed.append(notice)
+                continue
+            drifting = self._observe(notice, 6 + math.ceil(2 * notices_per_day))
+            self.began, self.announced = (self.began or notice.ts, self.announced) if drifting else (0.0, 0)
+            if drifting and notice.ts >= self.began + self.announced * _REMIND:
+                self.announced += 1
+                passed.append(self._announce(notice.ts))
+            if drifting and notice.evidence["score"] < STRONG:
+                self.held[notice.incident] = None
+                if len(self.held) > _MAX_HELD:  # the oldest is judged afresh at its next reminder
+                    del self.held[next(iter(self.held))]
+                held.append(replace(notice, evidence=notice.evidence | {"summary": self._incident, "drift": True}))
+            else:
+                self.held.pop(notice.incident, None)
+                passed.append(notice)
+        return passed, held
+
+    def to_save(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @property
+    def _incident(self) -> str:
+        return shared_incident("drift", self.began)
+
+    def _observe(self, notice: Notice, needed: int) -> bool:
+        """One host that calls many places is an attack, and many that call one place are a crowd. Drift needs both."""
+        sign = [notice.ts, notice.kind, notice.service, bool(notice.evidence["measures"]["is_new_host"])]
+        for signs, key in ((self.hosts, notice.evidence["host"]), (self.destinations, notice.dst)):
+            signs.pop(key, None)
+            signs[key] = sign
+            while len(signs) > needed or abs(notice.ts - next(iter(signs.values()))[0]) > DAY:
+                del signs[next(iter(signs))]
+        return min(len(self.hosts), len(self.destinations)) >= needed
+
+    def _announce(self, ts: float) -> Notice:
+        signs = list(self.hosts.values())
+        commonest = Counter(f"{kind} on {service}" for _, kind, service, _ in signs).most_common(3)
+        changes = ", ".join(f"{change} ({count})" for change, count in commonest)
+        strangers = sum(sign[3] for sign in signs)
+        msg = (
+            f"Traffic no longer resembles training: at least {len(signs)} hosts with little familiar traffic stood out "
+            f"within a day, for as many destinations; most often {changes}"
+            + f"; training never saw {strangers} of them"
+            * bool(strangers)
+        )
+        sub = (
+            f"incident {self._incident}; since {format_time(self.began)} such hosts' incidents are raised only "
+            f"if they score {STRONG:g}, and zeekml explain lists the rest; mute what is harmless, then train again"
+        )
+        return Notice(ts, "ZeekML::Drift", msg, self._incident, self.announced, sub)

@@ -1,0 +1,72 @@
+"""Naming what a finding looks like. These rules choose a type, and never whether it is raised."""
+
+from enum import IntEnum
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from zeekml.logs.flows import Direction
+from zeekml.scoring.findings import Findings
+from zeekml.summaries.measures import MEASURES, PLACES, Kind
+
+
+class Type(IntEnum):
+    """Saved incidents hold these numbers."""
+
+    Other = 0
+    Scan = 1
+    Beacon = 2
+    Flood = 3
+    Unusual_Transfer = 4
+    Long_Connection = 5
+    Collection = 6
+    Lateral_Movement = 7
+    Inbound_Session = 8
+
+
+CALLS = (Type.Beacon, Type.Flood, Type.Other)
+TRANSFERS = (Type.Unusual_Transfer, Type.Collection)
+SESSIONS = (*TRANSFERS, Type.Long_Connection, Type.Lateral_Movement, Type.Inbound_Session)
+_IS_SPREAD = np.array([*(measure.is_spread for measure in MEASURES), False])  # the last is for no measure
+_SMALL_TRANSFER = 1e6  # bytes, which a session sends in passing
+
+
+class Named(NamedTuple):
+    findings: Findings
+    types: NDArray[np.uint8]
+    is_spread: NDArray[np.bool_]  # it is about a host and many peers
+
+    def take(self, rows: NDArray[np.integer]) -> "Named":
+        return Named(self.findings.take(rows), self.types[rows], self.is_spread[rows])
+
+
+def name_findings(findings: Findings) -> Named:
+    found, calls, facts = findings.found, findings.calls, findings.facts
+    mass = dict(zip(Kind, found["by_kind"].T, strict=True))
+    inbound, internal = (calls["direction"] == way for way in (Direction.INBOUND, Direction.INTERNAL))
+    calling = mass[Kind.RATE] + mass[Kind.RHYTHM]
+    moving = np.maximum(mass[Kind.SENDING], mass[Kind.FETCHING])
+    session = moving + mass[Kind.STAYING] + mass[Kind.ACCESS]
+    sends = np.isin(found["measures"], [PLACES[name] for name in ("sent", "sent_hour", "uploads")])
+    is_large = (sends & (found["observed"] >= _SMALL_TRANSFER)).any(1)
+    is_sending = (mass[Kind.SENDING] >= mass[Kind.FETCHING]) & (mass[Kind.SENDING] >= mass[Kind.STAYING] / 3) & is_large
+    is_fast = mass[Kind.RATE] > 2 * mass[Kind.RHYTHM]
+    is_access = calls["is_access"] & ~facts["is_familiar"] | (mass[Kind.ACCESS] > 0)
+    cases = (
+        (mass[Kind.PROBING] > np.maximum(calling, session), Type.Scan),
+        (mass[Kind.VARIETY] > np.maximum(calling, session), Type.Other),
+        ((calling > session) & is_fast & (found["measures"] != PLACES["calls"])[:, :2].any(1), Type.Flood),
+        ((calling > session) & ~inbound & ~facts["own_hours"].astype(bool), Type.Beacon),
+        ((calling > session) & ~inbound & (mass[Kind.RHYTHM] > mass[Kind.RATE]) & ~calls["is_lookup"], Type.Beacon),
+        (calling > session, Type.Other),
+        (internal & (mass[Kind.FETCHING] > session / 2), Type.Collection),
+        (is_access & (mass[Kind.SENDING] < 0.75 * session) & inbound, Type.Inbound_Session),
+        (is_access & (mass[Kind.SENDING] < 0.75 * session) & internal, Type.Lateral_Movement),
+        (is_sending, Type.Unusual_Transfer),
+        (inbound, Type.Inbound_Session),
+        (mass[Kind.STAYING] > moving / 2, Type.Long_Connection),
+        (mass[Kind.SENDING] > mass[Kind.FETCHING], Type.Unusual_Transfer),
+    )
+    types = np.select([case for case, _ in cases], [name for _, name in cases], Type.Other).astype(np.uint8)
+    return Named(findings, types, _IS_SPREAD[found["measures"][:, 0]] | (types == Type.Scan))

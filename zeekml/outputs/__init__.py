@@ -1,0 +1,1 @@
+"""The files that zeekml writes for other tools."""

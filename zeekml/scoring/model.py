@@ -1,0 +1,45 @@
+"""Everything that training learns."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from typing import Any
+
+from zeekml.baseline.baseline import Baseline, HostBaseline
+from zeekml.errors import ZeekmlError
+from zeekml.logs.locality import Locality
+from zeekml.scoring.budget import Budget
+from zeekml.scoring.findings import Scorer
+from zeekml.scoring.hosts import HostScorer
+from zeekml.scoring.relations import RelationScorer
+
+
+@dataclass(frozen=True)
+class Model:
+    scorers: dict[str, Scorer]
+    baseline: Baseline
+    locality: Locality
+    budget: Budget
+    seed: int
+    training: dict[str, Any]  # a record of what it was trained on and what was chosen; scores do not depend on it
+    version: str = "an unsaved model"  # where it is stored, and the start of its checksum
+
+    @property
+    def learned(self) -> dict[str, RelationScorer | HostScorer]:
+        return {name: each for name, each in self.scorers.items() if isinstance(each, RelationScorer | HostScorer)}
+
+    @property
+    def host_baseline(self) -> HostBaseline | None:
+        """The host scorers share one."""
+        return next((scorer.baseline for scorer in self.scorers.values() if isinstance(scorer, HostScorer)), None)
+
+    def with_baselines(self, baseline: Baseline, hosts: HostBaseline | None) -> "Model":
+        scorers = {
+            name: replace(scorer, baseline=hosts) if hosts and isinstance(scorer, HostScorer) else scorer
+            for name, scorer in self.scorers.items()
+        }
+        return replace(self, scorers=scorers, baseline=baseline)
+
+    def without(self, names: Collection[str]) -> "Model":
+        if not (scorers := {name: scorer for name, scorer in self.scorers.items() if name not in names}):
+            raise ZeekmlError(f"no scorer is left without {', '.join(names)}; this model has {', '.join(self.scorers)}")
+        return replace(self, scorers=scorers)

@@ -1,0 +1,243 @@
+"""Reading a row of conn.log as a call: who made it, how it went, and how much it should count.
+
+Addresses are only ever keys, never inputs to a model.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from zeekml.logs.flows import FLOW, Direction, Flows, Proto, State
+from zeekml.logs.locality import Locality
+from zeekml.summaries.clock import MAX_STEP, tick
+from zeekml.summaries.protocols import (
+    DISCOVERY,
+    DNS,
+    FIRST_EPHEMERAL_PORT,
+    FIRST_USER_PORT,
+    HOUSEKEEPING,
+    ICMP_REQUESTS,
+    KEPT_OPEN,
+    LARGEST_PACKET,
+    NTP,
+    REMOTE_ADMINISTRATION,
+    SSH,
+)
+from zeekml.summaries.tables import Key, Record, Table, mix
+
+# Harmless shapes are discounted and never dropped, or an attacker could hide in them.
+CHATTER = 0.02  # how much a routine call counts
+_MEDIA = 2e-5  # how much a video call's bytes, packets and seconds count
+_NTP_PACKET = 100  # bytes, with room for authentication
+_KNOCK = 1000  # an inbound call with fewer bytes got nowhere
+_DOWNLOAD = 200_000
+
+# Stored models and state hold these keys, so the way that each is made cannot change.
+KEYS = (
+    "host",  # the local host
+    "side",  # the host, in one direction
+    "responder",  # whoever is called, as a server
+    "responder_as_host",
+    "caller",  # the host or, for an inbound call, the outsider's prefix
+    "pair",  # the host and its peer
+    "relation",  # the pair and the service
+    "route",  # the responder and the service, whoever calls
+    "shared",  # the same, but for an outside responder its prefix, so that a service may move
+    "own",  # that, and the caller
+    "service",  # the port and protocol
+    "host_service",
+    "network",  # all traffic that goes this way
+)
+CALL = np.dtype(
+    [
+        *((name, "u8") for name in KEYS),
+        ("clock", "f8"),
+        ("start", "f8"),
+        *((name, "f4") for name in ("sent", "received", "sent_packets")),
+        ("weight", "f4"),  # as a call
+        ("volume_weight", "f4"),
+        ("direction", "u1"),
+        ("is_turned", "?"),  # Zeek logged the server as the originator
+        ("is_midstream", "?"),  # Zeek saw no handshake
+        ("is_reply", "?"),  # an ICMP error or answer
+        ("is_failed", "?"),
+        ("is_empty", "?"),  # it failed, carried no data, or was a ping
+        ("is_lookup", "?"),
+        ("is_access", "?"),  # a session on a port for remote administration
+        ("is_kept_open", "?"),
+        ("is_recognised", "?"),  # Zeek knew the protocol
+    ],
+    align=True,
+)
+
+_HISTORY = FLOW.fields["history"][1]  # type: ignore[index]
+_SERVICE = FLOW.fields["service"][1]  # type: ignore[index]
+_LETTERS = FLOW["history"].itemsize
+_ENDS = [("orig_" + name, "resp_" + name) for name in ("h", "p", "bytes", "pkts", "ip_bytes")]
+_FLIPPED, _SYN, _SYN_ACK, _OWN_SYN_ACK, _ORIG_DATA, _RESP_DATA = b"^ShHDd"
+
+
+class Calls(NamedTuple):
+    """Flows with the caller as originator and with sizes that can be believed, and a CALL for each."""
+
+    flows: Flows
+    calls: Table
+
+    def take(self, rows: NDArray[np.integer]) -> "Calls":
+        return Calls(self.flows.take(rows), self.calls.take(rows))
+
+
+def read_calls(flows: Flows, locality: Locality, clock: Table) -> Calls:
+    """This is all that depends on other hosts' flows."""
+    flows, calls = flows.view(f"V{FLOW.itemsize}").copy().view(FLOW), np.zeros(len(flows), CALL)
+    _read_rows(flows, flows.view(np.uint8).reshape(-1, FLOW.itemsize), calls)
+    directions = locality.directions(flows)
+    calls["is_turned"] &= directions != Direction.MULTICAST
+    if len(rows := np.flatnonzero(calls["is_turned"])):
+        logged = flows[rows]
+        for orig, resp in (*_ENDS, ("local_orig", "local_resp")):
+            flows[orig][rows], flows[resp][rows] = logged[resp], logged[orig]
+        directions[rows] = locality.directions(flows[rows])
+    _describe_rows(flows, directions, tick(clock, flows), calls)
+    return Calls(flows, calls)
+
+
+@njit(cache=True, nogil=True)
+def _read_rows(flows: Flows, raw: NDArray[np.uint8], calls: Table) -> None:
+    for row in range(len(flows)):
+        flow, call = flows[row], calls[row]
+        flipped = raw[row, _HISTORY] == _FLIPPED
+        opening = raw[row, _HISTORY + flipped]
+        orig_data = resp_data = opening == 0  # without a history, either side may have sent some
+        for place in range(_HISTORY, _HISTORY + _LETTERS):
+            if not raw[row, place]:
+                break
+            orig_data |= raw[row, place] == _ORIG_DATA
+            resp_data |= raw[row, place] == _RESP_DATA
+        flow["orig_bytes"] = _believed(flow, flow["orig_bytes"], flow["orig_ip_bytes"], flow["orig_pkts"], orig_data)
+        flow["resp_bytes"] = _believed(flow, flow["resp_bytes"], flow["resp_ip_bytes"], flow["resp_pkts"], resp_data)
+        call["is_recognised"] = raw[row, _SERVICE] != 0
+        from_service = flow["orig_p"] < FIRST_USER_PORT
+        to_client = flow["resp_p"] >= FIRST_EPHEMERAL_PORT
+        if flow["proto"] == Proto.UDP.value:
+            call["is_turned"] = from_service and to_client
+        elif flow["proto"] == Proto.TCP.value:
+            no_handshake = opening != _SYN and opening != _SYN_ACK
+            call["is_midstream"] = no_handshake if opening else flow["conn_state"] == State.OTH.value
+            swapped = (from_service and flow["resp_p"] >= FIRST_USER_PORT) or (
+                to_client and flow["orig_p"] < FIRST_EPHEMERAL_PORT
+            )
+            # Zeek flips a stray SYN-ACK or RST, and so credits its target with a call that it never made.
+            unsolicited = flipped and flow["orig_bytes"] + flow["resp_bytes"] == 0
+            call["is_turned"] = (call["is_midstream"] and swapped) or opening == _OWN_SYN_ACK or unsolicited
+
+
+@njit(cache=True)
+def _believed(flow: Record, payload: float, ip_bytes: float, packets: float, has_data: bool) -> float:
+    """Return as much of the payload as the packets could have carried.
+
+    Zeek takes it from sequence numbers, which may be wild. IP bytes shrink with offload, loss and shunting.
+    """
+    if flow["proto"] == Proto.UNKNOWN_TRANSPORT.value:
+        return max(payload, ip_bytes - 20 * packets)  # Zeek counts no payload for these
+    all_packets = flow["orig_pkts"] + flow["resp_pkts"]
+    if not all_packets:
+        return payload  # the log has no packet counts
+    if not packets:  # only the other side was seen, and each of its packets may acknowledge one
+        return float(min(payload, all_packets * LARGEST_PACKET))
+    return float(min(payload, max(ip_bytes, has_data * (packets * LARGEST_PACKET + flow["missed_bytes"]))))
+
+
+@njit(cache=True, nogil=True)
+def _describe_rows(flows: Flows, directions: NDArray[np.uint8], clocks: NDArray[np.float64], calls: Table) -> None:
+    for row in range(len(flows)):
+        flow, call = flows[row], calls[row]
+        call["direction"], call["clock"] = directions[row], clocks[row]
+        call["start"] = flow["ts"] if flow["ts"] <= clocks[row] + MAX_STEP else clocks[row]
+        _fill_keys(flow, directions[row], call)
+        _describe(flow, call)
+        _discount(flow, call)
+
+
+@njit(cache=True)
+def _describe(flow: Record, call: Record) -> None:
+    tcp, icmp, state = flow["proto"] == Proto.TCP.value, flow["proto"] == Proto.ICMP.value, flow["conn_state"]
+    inbound = call["direction"] == Direction.INBOUND.value
+    call["sent"] = flow["resp_bytes"] if inbound else flow["orig_bytes"]
+    call["received"] = flow["orig_bytes"] if inbound else flow["resp_bytes"]
+    call["sent_packets"] = flow["resp_pkts"] if inbound else flow["orig_pkts"]
+    call["is_reply"] = icmp and not ICMP_REQUESTS[flow["orig_p"]]
+    unanswered = state in (State.S0.value, State.REJ.value, State.RSTOS0.value, State.SH.value)
+    # A caller that goes on sending was answered, though the sensor did not see that half.
+    went_on = flow["orig_pkts"] > 2 and flow["orig_bytes"] > (0 if tcp else 2000)
+    expects_answer = call["direction"] != Direction.MULTICAST.value and not call["is_reply"]
+    call["is_failed"] = (unanswered or (icmp and not flow["resp_pkts"])) and expects_answer and not went_on
+    call["is_empty"] = call["is_failed"] or icmp or flow["orig_bytes"] + flow["resp_bytes"] == 0
+    call["is_lookup"] = flow["proto"] == Proto.UDP.value and flow["resp_p"] == DNS and not inbound
+    is_local = inbound or call["direction"] == Direction.INTERNAL.value
+    is_administration = REMOTE_ADMINISTRATION[flow["resp_p"]] and (is_local or flow["resp_p"] != SSH)
+    call["is_access"] = tcp and is_administration and not call["is_empty"]
+    call["is_kept_open"] = KEPT_OPEN[flow["resp_p"]] and not icmp
+
+
+@njit(cache=True)
+def _discount(flow: Record, call: Record) -> None:
+    udp, port, size = flow["proto"] == Proto.UDP.value, flow["resp_p"], call["sent"] + call["received"]
+    multicast = call["direction"] == Direction.MULTICAST.value
+    housekeeping = False
+    if call["direction"] == Direction.INBOUND.value:
+        routine = size < _KNOCK
+    elif call["direction"] == Direction.INTERNAL.value:
+        # The answer to a multicast search comes from a port of its own, so Zeek logs it as an unanswered call.
+        answer = port >= FIRST_EPHEMERAL_PORT and not flow["resp_pkts"] and flow["orig_ip_bytes"] > 100
+        housekeeping = not udp and HOUSEKEEPING[port]
+        routine = housekeeping or (udp and (DISCOVERY[port] or DISCOVERY[flow["orig_p"]] or answer))
+    else:
+        routine = multicast or call["received"] > max(_DOWNLOAD, 20 * call["sent"])
+    keeps_time = udp and port == NTP and flow["orig_bytes"] <= _NTP_PACKET * max(flow["orig_pkts"], 1)
+    call["weight"] = CHATTER if routine or keeps_time or call["is_reply"] else 1
+    both_talk = min(flow["orig_pkts"], flow["resp_pkts"]) >= 5 * flow["duration"] >= 100
+    media = udp and port != DNS and both_talk and call["received"] >= call["sent"] / 20
+    call["volume_weight"] = (
+        _MEDIA if media or housekeeping else CHATTER**2 if multicast else CHATTER if keeps_time else 1
+    )
+
+
+@njit(cache=True)
+def _fill_keys(flow: Record, direction: int, call: Record) -> None:
+    inbound, way = direction == Direction.INBOUND.value, np.uint64(direction)
+    originator, responder = _address(way, flow["orig_h"]), _address(way, flow["resp_h"])
+    port = np.uint64(flow["resp_p"]) << np.uint64(8) | np.uint64(flow["proto"])
+    call["responder_as_host"] = _address(np.uint64(8), flow["resp_h"])
+    call["responder"] = server_key(call["responder_as_host"])
+    call["host"] = call["responder_as_host"] if inbound else _address(np.uint64(8), flow["orig_h"])
+    call["side"] = responder if inbound else originator
+    call["caller"] = mix(way, _prefix(flow["orig_h"])) if inbound else call["host"]
+    call["pair"] = mix(originator, responder)
+    call["relation"], call["route"] = mix(call["pair"], port), mix(responder, port)
+    is_local = inbound or direction == Direction.INTERNAL.value
+    call["shared"] = call["route"] if is_local else mix(mix(way + np.uint64(16), _prefix(flow["resp_h"])), port)
+    call["own"] = mix(call["caller"], call["shared"])
+    # A service looks the same from inside whether its server is local or not.
+    outward = np.uint64(Direction.OUTBOUND.value) if direction == Direction.INTERNAL.value else way
+    call["network"] = mix(np.uint64(32), outward)
+    call["service"] = mix(call["network"], port)
+    call["host_service"] = mix(call["host"], call["service"])
+
+
+@njit(cache=True)
+def server_key(host: Key) -> Key:
+    return mix(host, np.uint64(0))
+
+
+@njit(cache=True)
+def _address(salt: Key, address: Record) -> Key:
+    return mix(mix(salt, address["high"]), address["low"])
+
+
+@njit(cache=True)
+def _prefix(address: Record) -> Key:
+    """Services move within their provider's range: about a /16 in IPv4 and a /32 in IPv6."""
+    return address["low"] >> np.uint64(16) if address["high"] == 0 else address["high"] >> np.uint64(32)
