@@ -33,6 +33,7 @@ Learned = TypeVar("Learned", RelationScorer, HostScorer)
 LEAST_RELATION_ERROR, LEAST_HOST_ERROR = 2.5, 2.7
 _MOST_OVER_LEAST = 1.5  # so that attacks in the log cannot blind a scorer
 _OUTLIER = 1.4  # times the least error; what the other folds miss by more is not fitted, as it may be an attack
+_MAY_BE_ATTACK = 2.0  # and what they miss by this much does not set the scale
 _FOLDS, _CHANCE = 3, 3
 _PAIRS = 192
 # Browsing makes these counts large too. A host with so much of any other is not fitted, whoever else did the same.
@@ -108,7 +109,7 @@ def _fit_and_calibrate(
 
 def _harmless_level(errors: NDArray[np.float32], sample: Sample, expected: float) -> float:
     """Return the error that as many hosts reached as the budget allows, with a few more for chance and for attacks."""
-    peaks = pl.DataFrame({"host": sample.hosts, "error": errors}).filter(pl.col("error") < 2 * _MOST_OVER_LEAST)
+    peaks = pl.DataFrame({"host": sample.witnesses, "error": errors}).filter(pl.col("error") < _MAY_BE_ATTACK)
     ranked = peaks.group_by("host").max()["error"].sort(descending=True)[round(expected) + _CHANCE :]
     return float(np.clip(ranked[0] if len(ranked) else 0, 1, _MOST_OVER_LEAST))
 

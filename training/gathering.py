@@ -30,7 +30,8 @@ _PEAKS = [*_OF_RELATION, *BY_HOST]
 _LOUD = ["burst", "flows_minute", *BY_SERVICE, *_ROUTE]
 _FIXED = [*LEVELS, "caller", "direction"]  # the same in all of a relation's rows
 _SEEN = list(SEEN.names or ())
-_OVER_CALLERS = 0.9  # the quantile that is usual; taken low, so of up to 11 callers it is the second highest
+# The quantile over callers that is usual. It is taken low, so of a few callers it is the second highest.
+_OVER_HOSTS, _OVER_OUTSIDERS = 0.9, 0.99
 _SCAN = 20  # probes within minutes; what a host finds while it scans is familiar to nobody else
 _SHORTEST = 4 * HOUR  # a shorter log is not stretched further to stand for a total's whole span
 
@@ -138,11 +139,10 @@ def _levels(relations: pl.DataFrame) -> Iterable[pl.DataFrame]:
             sums, *(pl.col(name).max() for name in names), members=pl.col(member).n_unique()
         )
 
-    def shared(rows: pl.DataFrame, level: str, names: Collection[str], highest: Collection[str] = ()) -> pl.DataFrame:
+    def shared(rows: pl.DataFrame, level: str, names: Collection[str], *, of_outsiders: bool = False) -> pl.DataFrame:
         callers = rows.group_by("caller", key=level).agg(sums, pl.col(names).max())
-        usual = (
-            pl.col(name).max() if name in highest else pl.col(name).quantile(_OVER_CALLERS, "lower") for name in names
-        )
+        quantile, highest = (_OVER_OUTSIDERS, _LOUD) if of_outsiders else (_OVER_HOSTS, [])
+        usual = (pl.col(name).max() if name in highest else pl.col(name).quantile(quantile, "lower") for name in names)
         return callers.group_by("key").agg(sums, *usual, members=pl.len())
 
     yield own(relations, "own", _OF_RELATION)
@@ -154,7 +154,7 @@ def _levels(relations: pl.DataFrame) -> Iterable[pl.DataFrame]:
     yield shared(honest, "shared", _OF_RELATION)
     yield own(honest.filter(pl.col("route") != pl.col("shared")), "route", member="caller")
     # Outsiders are not the site's hosts: the loudest of them is part of the local service's own past.
-    yield shared(relations.filter(inbound), "shared", _OF_RELATION, highest=_LOUD)
+    yield shared(relations.filter(inbound), "shared", _OF_RELATION, of_outsiders=True)
     for level in ("service", "network"):
         yield shared(honest, level, BY_SERVICE)
         yield own(relations.filter(inbound), level, member="host")

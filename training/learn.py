@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from typing import Any
 
 import torch
@@ -14,6 +15,7 @@ from zeekml.logs.survey import Survey
 from zeekml.models.kinds import COUNTERS, DEFAULT_DETECTORS, SOVAE, TITLES
 from zeekml.scoring import hosts, relations
 from zeekml.scoring.budget import Budget, default_notices_per_day
+from zeekml.scoring.busy_hosts import BusyHosts
 from zeekml.scoring.counters import Counters
 from zeekml.scoring.findings import Scorer
 from zeekml.scoring.model import Model
@@ -65,7 +67,7 @@ def learn(log: Iterable[Flows], survey: Survey, plan: Plan, stage: Stages = no_s
 
     budget = Budget(default_notices_per_day(survey.local_hosts), survey.local_hosts, max(survey.seconds, 1) / DAY)
     scorers, chosen = _fit_scorers(sampler, plan, budget.notices_per_day * budget.days, stage)
-    model = Model(scorers, gathered.baseline(), locality, budget.of(plan.notices_per_day), seed, {})
+    model = Model(scorers, gathered.baseline(), BusyHosts(), locality, budget.of(plan.notices_per_day), seed, {})
 
     def unseen() -> Iterator[tuple[Flows, Model, int]]:
         models: dict[int, Model] = {}
@@ -90,8 +92,8 @@ def learn(log: Iterable[Flows], survey: Survey, plan: Plan, stage: Stages = no_s
         "left_out": [notice.msg for notice in dry_run.suspects],
     }
     budget = replace(model.budget, counts=dry_run.counts, worst_host=dry_run.worst_host)
-    recent = [(flows, replace(unaware, budget=budget)) for flows, unaware in dry_run.recent]
-    return Learned(replace(model, budget=budget, training=training), dry_run.suspects, recent)
+    finish = partial(replace, budget=budget, busy_hosts=dry_run.busy_hosts, training=training)
+    return Learned(finish(model), dry_run.suspects, [(flows, finish(unaware)) for flows, unaware in dry_run.recent])
 
 
 def _fit_scorers(

@@ -16,11 +16,15 @@ from zeekml.incidents.tracker import PARTS_OF, Tracker
 from zeekml.incidents.write_up import incident_id, write_up
 from zeekml.logs.flows import Direction, Flows
 from zeekml.scoring.budget import THRESHOLDS
+from zeekml.scoring.busy_hosts import BusyHosts
+from zeekml.scoring.findings import NOTABLE
+from zeekml.summaries.measures import Kind
 from zeekml.scoring.model import Model
 from zeekml.summaries.tables import Table
 from zeekml.units import DAY
 
 from .parts import PARTS, Parts
+from .sampling import witnesses
 
 # Whatever the budget. Weaker incidents are mostly harmless, and learning them hides little.
 _SUSPICIOUS = 1.5
@@ -28,12 +32,16 @@ _OF_NEW_HOST = 2.0  # one that was on for only a few hours has all its routine i
 _RECENT_PARTS, _RECENT_BATCHES = 3, 6
 MAX_LISTED = 1000
 _MAX_ROWS = 200_000
+# A busy host's scores are divided by a margin over its few highest.
+_BUSY_PARTS, _BUSY_A_DAY, _MARGIN, _MOST_ROOM = 6, 3, 1.25, 2.0
+_FAMILIES = np.array([Kind.RHYTHM if kind == Kind.RATE else kind for kind in Kind])
 
 
 @dataclass(frozen=True)
 class Replay:
     counts: tuple[int, ...]  # at each of THRESHOLDS
     worst_host: tuple[int, ...]
+    busy_hosts: BusyHosts
     suspects: list[Notice]
     left_out: pl.DataFrame  # what they are about, for Gathered.leave_out
     recent: list[tuple[Flows, Model]]  # the log's end, with a model that has not seen it
@@ -53,23 +61,42 @@ def replay(batches: Iterable[tuple[Flows, Model, int]], parts: Parts, seed: int,
         first = np.flatnonzero(steps["number"] == 1)[: MAX_LISTED - len(suspects)]
         suspects += [write_up(steps[row], named, row, 1.0, model.scorers) for row in first.tolist()]
         tables = [_merge([*tables, _subjects(named, steps, parts)])]
-    [subjects] = tables
+    days = math.ceil(round(parts.seconds * PARTS / DAY, 1))
+    room = _room(tables[0], days)
+    subjects = tables[0].join(room, ["side", "family"], "left")
+    subjects = subjects.with_columns(pl.col("score", "doubt") / pl.col("room").fill_null(1))
     peaks = subjects.group_by("incident", "day", "host").agg(pl.col("score").max())
     by_host = [peaks.filter(pl.col("score") >= threshold)["host"].value_counts()["count"] for threshold in THRESHOLDS]
     counts = tuple(int(each.sum()) for each in by_host)
-    days = math.ceil(round(parts.seconds * PARTS / DAY, 1))
     worst = tuple(int((each.cast(pl.Int64) - days).clip(0).sum()) for each in by_host)
     left_out = subjects.filter(pl.col("doubt").max().over("incident") >= 1)
     incidents = set(map(incident_id, left_out["incident"].unique()))
     suspects = [notice for notice in suspects if notice.incident in incidents]
     return Replay(
-        counts, worst, suspects, left_out.select("level", "key", "first", "last", "parts").unique(), list(recent)
+        counts, worst, _busy_hosts(room), suspects, left_out.select("level", "key", "first", "last", "parts").unique(), list(recent)
     )
 
 
+def _room(subjects: pl.DataFrame, days: int) -> pl.DataFrame:
+    """A host is busy if new incidents of one family begin in most parts of the log. One attack does not do that."""
+    incidents = subjects.group_by("side", "family", "incident").agg(pl.col("part").min(), pl.col("score").max())
+    typical = pl.col("score").top_k(_BUSY_A_DAY * days).min()
+    hosts = incidents.filter(pl.col("score") > NOTABLE).group_by("side", "family")
+    found = hosts.agg(pl.col("part").n_unique(), room=(_MARGIN * typical).clip(1, _MOST_ROOM))
+    return found.filter(pl.col("part") >= _BUSY_PARTS, pl.col("room") > 1).drop("part")
+
+
+def _busy_hosts(room: pl.DataFrame) -> BusyHosts:
+    sides = np.unique(room["side"].to_numpy())
+    table = np.ones((len(sides), len(Kind)), np.float32)
+    for side, family, factor in room.iter_rows():
+        table[sides.searchsorted(np.uint64(side)), family == _FAMILIES] = factor
+    return BusyHosts(sides, table)
+
+
 def _merge(tables: list[pl.DataFrame]) -> pl.DataFrame:
-    subjects = pl.concat(tables, how="diagonal").group_by("incident", "day", "host", "level", "key")
-    merged = subjects.agg(pl.col("first").min(), pl.col("last", "score", "doubt").max(), pl.col("parts").bitwise_or())
+    subjects = pl.concat(tables, how="diagonal").group_by("incident", "day", "host", "side", "family", "level", "key")
+    merged = subjects.agg(pl.col("first", "part").min(), pl.col("last", "score", "doubt").max(), pl.col("parts").bitwise_or())
     return merged.top_k(_MAX_ROWS, by=["score", "key", "incident", "day"])
 
 
@@ -84,7 +111,10 @@ def _subjects(named: Named, steps: Table, parts: Parts) -> pl.DataFrame:
         {
             "incident": steps["incident"],
             "day": (calls["clock"] - steps["began"]) // DAY,  # it would remind on each
-            "host": calls["host"],
+            "host": witnesses(calls, facts),
+            "side": calls["side"],
+            "family": _FAMILIES[named.findings.kinds],
+            "part": parts.of(calls["clock"]),
             "level": pl.Series(np.select(cases, ["side", "route"], "relation").tolist(), dtype=pl.String),
             "key": np.select(cases, [calls["side"], calls["route"]], calls["relation"]),
             "first": np.where(is_whole, 0, parts.of(calls["start"])),

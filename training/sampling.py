@@ -14,19 +14,27 @@ from zeekml.scoring.relations import fingerprints, relation_inputs
 from zeekml.summaries.measures import HOST_MEASURES, INTERVAL, STEPS, Kind
 from zeekml.summaries.summariser import Summaries
 
+from zeekml.summaries.tables import Table
+
 from .parts import PARTS, distant
 
 RELATIONS, HOSTS = 8000, 4000  # summaries in each sample
 _MAX_INTERVALS = 500_000
 _NAMES = [measure.name for measure in HOST_MEASURES]
-_ORDINARY = 0.75  # the quantile of a host's active intervals
+_ORDINARY = 0.9  # the quantile of a host's active intervals
 
 
 class Sample(NamedTuple):
     inputs: NDArray[np.float32]
-    hosts: NDArray[np.uint64]
+    witnesses: NDArray[np.uint64]
     owners: NDArray[np.uint64]  # rows with one owner would be one incident
     parts: NDArray[np.int64]
+
+
+def witnesses(calls: Table, facts: Table) -> NDArray[np.uint64]:
+    """Return the hosts, with 0 for all that the distant parts never saw: all they do is new, which proves little."""
+    hosts: NDArray[np.uint64] = calls["host"] * ~facts["is_new_host"]
+    return hosts
 
 
 class Sampler:
@@ -37,12 +45,12 @@ class Sampler:
     def add(self, summaries: Summaries, part: int) -> None:
         calls, inputs = summaries.calls, relation_inputs(summaries)
         rows = pl.DataFrame(
-            {name: calls[name] for name in ("host", "pair", "relation")}
+            {name: calls[name] for name in ("host", "pair", "relation")} | {"witness": witnesses(calls, summaries.facts)}
             | {"size": length(inputs), "print": fingerprints(inputs), "inputs": inputs}
         )
         self._relations = [_thin_relations(pl.concat([*self._relations, self._drawn(rows, part)]))]
         calls, steps = calls[summaries.host_rows], summaries.intervals
-        keys = pl.DataFrame({"host": calls["host"], "interval": calls["clock"] // INTERVAL})
+        keys = pl.DataFrame({"host": calls["host"], "witness": witnesses(calls, summaries.facts[summaries.host_rows]), "interval": calls["clock"] // INTERVAL})
         rows = self._drawn(keys.with_columns(steps=steps.reshape(-1, STEPS * len(_NAMES))), part)
         rows = rows.unique(["host", "interval"], keep="last", maintain_order=True)
         whole = pl.concat([*self._hosts, rows]).unique(["host", "interval"], keep="last", maintain_order=True)
@@ -51,7 +59,7 @@ class Sampler:
 
     def relations(self) -> Sample:
         [rows] = self._relations
-        return Sample(*(rows[name].to_numpy() for name in ("inputs", "host", "pair", "part")))
+        return Sample(*(rows[name].to_numpy() for name in ("inputs", "witness", "pair", "part")))
 
     def hosts(self) -> Sample:
         [rows] = self._hosts
@@ -59,7 +67,7 @@ class Sampler:
         usual = np.zeros((len(rows), len(_NAMES)), np.float32)
         for part in np.unique(parts).tolist():
             usual[parts == part] = self.host_baseline(distant(part)).of(hosts[parts == part])
-        return Sample(host_inputs(steps, usual), hosts, hosts, parts)
+        return Sample(host_inputs(steps, usual), rows["witness"].to_numpy(), hosts, parts)
 
     def host_baseline(self, parts: Collection[int] = range(PARTS)) -> HostBaseline:
         rows = pl.concat(self._intervals).filter(pl.col("part").is_in(parts))

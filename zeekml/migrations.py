@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zeekml.models.kinds import COUNTERS, SCORERS
-from zeekml.summaries.measures import TOTALS
+from zeekml.summaries.measures import TOTALS, Kind
 
 Tensors = dict[str, NDArray[Any]]
 
@@ -18,7 +18,7 @@ _RENAMED = {
     "spells": "returns",
 }
 _BEHAVIOURS = ("scan", "flood", "beacon", "transfer", "inbound_flood")  # format 2's, in its order
-_GROUPS = ("scan", "flood", "inbound_flood", "transfer", "beacon")  # the counters', in format 3's
+_KINDS = ((Kind.PROBING,), (Kind.RATE,), (Kind.RHYTHM,), (Kind.SENDING, Kind.STAYING), (Kind.RATE,))
 
 
 def upgrade_model(manifest: dict[str, Any], tensors: Tensors) -> tuple[dict[str, Any], Tensors]:
@@ -32,8 +32,11 @@ def upgrade_model(manifest: dict[str, Any], tensors: Tensors) -> tuple[dict[str,
     upgraded = {f"baseline.usual.{_RENAMED.get(name, name)}": values for name, values in peaks.items()}
     # It did not count hours or hosts, and took all that it had seen for familiar.
     upgraded |= {"baseline.keys": keys, "baseline.seen.flows": flows, "baseline.seen.hours": np.ones_like(flows)}
-    upgraded |= {"baseline.seen.members": np.full_like(flows, 2), f"{COUNTERS}.busy_hosts": tensors["habits.hosts"]}
-    upgraded[f"{COUNTERS}.room"] = tensors["habits.bars"][:, [_BEHAVIOURS.index(name) for name in _GROUPS]]
+    room = np.ones((len(tensors["habits.hosts"]), len(Kind)), np.float32)
+    for habit, kinds in zip(tensors["habits.bars"].T, _KINDS, strict=False):
+        room[:, kinds] = np.maximum(room[:, kinds], habit[:, None])
+    upgraded |= {"baseline.seen.members": np.full_like(flows, 2)}
+    upgraded |= {"busy_hosts.sides": tensors["habits.hosts"], "busy_hosts.room": room}
     bars = {name: min(member["bars"][name] for member in manifest["members"].values()) for name in _BEHAVIOURS}
     return manifest | {"scorers": {COUNTERS: {"errors_of_one": bars}}}, upgraded
 

@@ -17,6 +17,7 @@ from zeekml.models.build import build_detector
 from zeekml.models.kinds import COUNTERS, SOVAE
 from zeekml.scoring import hosts, relations
 from zeekml.scoring.budget import Budget
+from zeekml.scoring.busy_hosts import BusyHosts
 from zeekml.scoring.counters import Counters
 from zeekml.scoring.findings import Scorer
 from zeekml.scoring.hosts import HostScorer
@@ -35,6 +36,7 @@ def save_model(model: Model, folder: Path) -> int:
     tensors |= {f"baseline.seen.{name}": baseline.seen[name][:-1].copy() for name in _SEEN}
     for measure, values in zip(RELATION_MEASURES, baseline.usual[:-1].T, strict=True):
         tensors |= {f"baseline.usual.{measure.name}": values.copy()} if values.any() else {}
+    tensors |= {"busy_hosts.sides": model.busy_hosts.sides, "busy_hosts.room": model.busy_hosts.room}
     if of_hosts := model.host_baseline:
         tensors["hosts.keys"] = of_hosts.hosts
         tensors |= {f"hosts.usual.{each.name}": of_hosts.usual[:, at].copy() for at, each in enumerate(HOST_MEASURES)}
@@ -62,6 +64,7 @@ def load_model(folder: Path, device: torch.device, notices_per_day: float | None
     return Model(
         scorers={name: _unpack(name, entry, tensors, device) for name, entry in manifest["scorers"].items()},
         baseline=make_baseline(keys, seen, usual),
+        busy_hosts=BusyHosts(tensors["busy_hosts.sides"], tensors["busy_hosts.room"]),
         locality=Locality(tuple(map(ip_network, manifest["locality"]["networks"])), manifest["locality"]["exclusive"]),
         budget=Budget(**manifest["budget"]).of(notices_per_day),
         seed=manifest["seed"],
@@ -72,7 +75,6 @@ def load_model(folder: Path, device: torch.device, notices_per_day: float | None
 
 def _pack(scorer: Scorer, name: str, tensors: Tensors) -> dict[str, Any]:
     if isinstance(scorer, Counters):
-        tensors |= {f"{name}.busy_hosts": scorer.busy_hosts, f"{name}.room": scorer.room}
         return {"errors_of_one": scorer.errors_of_one}
     assert isinstance(scorer, RelationScorer | HostScorer)
     tensors |= {f"{name}.{key}": value.cpu().numpy() for key, value in scorer.detector.state_dict().items()}
@@ -81,7 +83,7 @@ def _pack(scorer: Scorer, name: str, tensors: Tensors) -> dict[str, Any]:
 
 def _unpack(name: str, entry: dict[str, Any], tensors: Tensors, device: torch.device) -> Scorer:
     if name == COUNTERS:
-        return Counters(entry["errors_of_one"], tensors[f"{name}.busy_hosts"], tensors[f"{name}.room"])
+        return Counters(entry["errors_of_one"])
     detector = build_detector(name, entry["config"]).to(device).eval()
     detector.load_state_dict({key: torch.tensor(tensors[f"{name}.{key}"]) for key in detector.state_dict()})
     if name == SOVAE:

@@ -29,6 +29,7 @@ CALLS = (Type.Beacon, Type.Flood, Type.Other)
 TRANSFERS = (Type.Unusual_Transfer, Type.Collection)
 SESSIONS = (*TRANSFERS, Type.Long_Connection, Type.Lateral_Movement, Type.Inbound_Session)
 _IS_SPREAD = np.array([*(measure.is_spread for measure in MEASURES), False])  # the last is for no measure
+_SHORT_RATES = ("burst", "flows_minute", "flows_hour", "rush", "route_flows", "route_failures")
 _SMALL_TRANSFER = 1e6  # bytes, which a session sends in passing
 
 
@@ -51,13 +52,14 @@ def name_findings(findings: Findings) -> Named:
     sends = np.isin(found["measures"], [PLACES[name] for name in ("sent", "sent_hour", "uploads")])
     is_large = (sends & (found["observed"] >= _SMALL_TRANSFER)).any(1)
     is_sending = (mass[Kind.SENDING] >= mass[Kind.FETCHING]) & (mass[Kind.SENDING] >= mass[Kind.STAYING] / 3) & is_large
-    is_fast = mass[Kind.RATE] > 2 * mass[Kind.RHYTHM]
+    in_minutes = np.isin(found["measures"], [PLACES[name] for name in _SHORT_RATES])[:, :3].any(1)
+    is_fast = in_minutes & ((mass[Kind.RATE] > 3 * mass[Kind.RHYTHM]) | inbound)
     is_access = calls["is_access"] & ~facts["is_familiar"] | (mass[Kind.ACCESS] > 0)
     cases = (
         (mass[Kind.PROBING] > np.maximum(calling, session), Type.Scan),
         (mass[Kind.VARIETY] > np.maximum(calling, session), Type.Other),
-        ((calling > session) & is_fast & (found["measures"] != PLACES["calls"])[:, :2].any(1), Type.Flood),
-        ((calling > session) & ~inbound & ~facts["own_hours"].astype(bool), Type.Beacon),
+        ((calling > session) & is_fast, Type.Flood),
+        ((calling > session) & ~inbound & (facts["own_hours"] == 0), Type.Beacon),
         ((calling > session) & ~inbound & (mass[Kind.RHYTHM] > mass[Kind.RATE]) & ~calls["is_lookup"], Type.Beacon),
         (calling > session, Type.Other),
         (internal & (mass[Kind.FETCHING] > session / 2), Type.Collection),

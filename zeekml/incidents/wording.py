@@ -62,7 +62,7 @@ def _spread(seen: Seen) -> str:
     habit = f"at most {measure.show(usual)}" if round(usual) else "none"
     return (
         f"{seen.src} {_SPREAD[measure.name].format(measure.show(observed))}, most recently {seen.port} on {seen.dst}; "
-        f"it usually makes {habit}"
+        f"usual for it is {habit}"
     )
 
 
@@ -71,8 +71,7 @@ def _flood(seen: Seen) -> str:
     reason = seen.reason("flows_minute") or seen.reason(*_PERIODS)
     if seen.is_from_many:
         caller, reason = f"Outside hosts, {seen.src} among them,", seen.reason("route_flows", "route_failures")
-    if reason is None:
-        return _beacon(seen)
+    assert reason is not None  # it would not have been named a flood
     return (
         f"{caller} called {seen.dst} on {seen.port} about {counted(reason.observed, 'time')} in "
         f"{_PERIODS[reason.measure.name]}{_outcome(seen)}; {_before(seen, reason)}"
@@ -147,20 +146,31 @@ def _other(seen: Seen) -> str:
             f"{seen.src} made {format_count(reason.observed)} DNS lookups, most recently at {seen.dst}, far more than "
             f"its other traffic explains; it usually makes at most {format_count(reason.usual)} in that time"
         )
+    if seen.reason("first_access", "first_access_by_anyone"):
+        return _lateral_movement(seen)
     amounts = "".join(f", with {each.measure.label} {each.measure.show(each.observed)}" for each in seen.reasons[:1])
     return f"{seen.src}'s traffic with {seen.dst} on {seen.port} is unlike this network's{amounts}; {_before(seen)}"
 
 
+_PEAKS = {
+    **dict.fromkeys((*_PERIODS, "sent", "received"), "{}"),
+    "sent_hour": "{} in an hour",
+    "seconds": "{} connected",
+    "busy": "{} of activity",
+    "busy_seconds": "{} of activity",
+}
+
+
 def _before(seen: Seen, reason: Reason | None = None) -> str:
     """What training saw."""
-    if reason := reason or next(iter(seen.reasons), None):
-        usual = reason.measure.show(reason.usual)
-        if round(reason.usual) or seen["own_hours"]:
-            return f"the usual peak is {usual}" + f" ({reason.measure.label})" * (reason.measure.name not in _PERIODS)
+    reason = reason or next(iter(seen.reasons), None)
+    if reason and (round(reason.usual) or seen["own_hours"]):
+        name, usual = reason.measure.name, reason.measure.show(reason.usual)
+        return "the usual peak is " + _PEAKS.get(name, "{} " + reason.measure.label).format(usual)
     if seen["is_inbound"]:
         return "that caller is new" if seen["shared_hours"] else "no outside host used that port before"
     if not seen["service_hours"]:
-        return "no host here used that port before"
+        return f"no host here used {'that port' if seen.port[0].isdigit() else seen.port} before"
     if seen["is_new_route"]:
         return "no host here used that address and port before"
     return f"{seen.src} did not use that address and port before"

@@ -6,7 +6,6 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from zeekml.baseline.baseline import find_sorted
 from zeekml.logs.flows import Direction
 from zeekml.models.kinds import COUNTERS
 from zeekml.scoring.findings import NOTABLE, Scored, excess, length, write_findings
@@ -61,13 +60,10 @@ _RETRIES, _FAMILIAR = 10, 2
 @dataclass(frozen=True)
 class Counters:
     errors_of_one: dict[str, float] = field(default_factory=lambda: {n: g.error_of_one for n, g in GROUPS.items()})
-    # Hosts such as proxies, whose users make what would be an incident elsewhere all day, get more room.
-    busy_hosts: NDArray[np.uint64] = field(default_factory=lambda: np.empty(0, np.uint64))  # sorted, by their sides
-    room: NDArray[np.float32] = field(default_factory=lambda: np.empty((0, len(GROUPS)), np.float32))  # 1 or more
 
     def score(self, summaries: Summaries) -> Scored:
         observed, usual = (values.take(_MEASURES, axis=1) for values in (summaries.observed, summaries.usual))
-        errors, by_group = self.surprises(summaries, observed, usual)
+        errors, by_group = self._surprises(summaries, observed, usual)
         surprises = by_group.max(1)
         rows = np.flatnonzero(surprises >= NOTABLE)
         groups = by_group[rows].argmax(1)
@@ -76,7 +72,7 @@ class Counters:
         findings["is_burst"] = _IS_BURST[groups]
         return Scored(findings, np.arange(len(surprises)), surprises[:, None])
 
-    def surprises(
+    def _surprises(
         self, summaries: Summaries, observed: NDArray[np.float32], usual: NDArray[np.float32]
     ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
         """Return each counter's excess, and each group's surprise."""
@@ -90,7 +86,4 @@ class Counters:
         by_group[:, _BEACON] *= facts["is_new_route"]  # calling a familiar service over and over is polling
         by_group *= _APPLIES.take(calls["direction"], axis=0)
         by_group /= np.array([self.errors_of_one[name] for name in GROUPS], np.float32)
-        if len(self.busy_hosts):
-            room = np.pad(self.room, [(0, 1), (0, 0)], constant_values=1)
-            by_group /= room.take(find_sorted(self.busy_hosts, calls["side"]), axis=0)
         return errors, by_group

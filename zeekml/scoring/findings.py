@@ -59,6 +59,12 @@ class Findings:
     def __iter__(self) -> Iterator[Table]:
         return iter((self.found, self.flows, self.calls, self.facts))
 
+    @property
+    def kinds(self) -> NDArray[np.int64]:
+        """The kind of measure that each rests on most."""
+        kinds: NDArray[np.int64] = self.found["by_kind"].argmax(1)
+        return kinds
+
     def take(self, rows: NDArray[np.integer]) -> "Findings":
         return Findings(*(part.take(rows) for part in self))
 

@@ -8,6 +8,7 @@ from zeekml.baseline.baseline import Baseline, HostBaseline
 from zeekml.errors import ZeekmlError
 from zeekml.logs.locality import Locality
 from zeekml.scoring.budget import Budget
+from zeekml.scoring.busy_hosts import BusyHosts
 from zeekml.scoring.findings import Scorer
 from zeekml.scoring.hosts import HostScorer
 from zeekml.scoring.relations import RelationScorer
@@ -17,6 +18,7 @@ from zeekml.scoring.relations import RelationScorer
 class Model:
     scorers: dict[str, Scorer]
     baseline: Baseline
+    busy_hosts: BusyHosts
     locality: Locality
     budget: Budget
     seed: int

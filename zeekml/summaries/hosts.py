@@ -5,7 +5,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from zeekml.logs.flows import Direction
-from zeekml.summaries.measures import HOST_MEASURES, INTERVAL, PLACES, STEPS, Kind
+from zeekml.summaries.measures import HOST_MEASURES, INTERVAL, PLACES, RELATION_MEASURES, STEPS, Kind
 from zeekml.summaries.tables import Record, Table, new_table
 
 _COUNT = len(HOST_MEASURES)
@@ -13,9 +13,11 @@ _UNITS = np.array([measure.unit for measure in HOST_MEASURES], np.float32)
 _TELLS = np.array([measure.kind != Kind.CONTEXT for measure in HOST_MEASURES])
 _GROWTH = 1.4  # a host is summarised each time a count has grown by this much, and once in each interval
 _CALLS, _RETURNS, _SENT, _RECEIVED = (PLACES[name] for name in ("calls", "returns", "sent", "received"))
+_LOOKUPS = PLACES["lookups"] - len(RELATION_MEASURES)
 _MOST_CALLS, _MOST_RETURNS, _MOST_SENT, _MOST_RECEIVED = 15, 4, 2e6, 2e7  # from one relation
 _ALONE = 20.0  # seconds; a page loads many things at once, and an implant calls by itself
 _REMEMBERED = 6
+_LOOKUPS_A_CALL, _SPARE_LOOKUPS = 2, 40
 
 
 def new_hosts(slots: int) -> Table:
@@ -28,6 +30,7 @@ def new_hosts(slots: int) -> Table:
             ("lone_peers", "u8", _REMEMBERED),
             ("lone_sizes", "f4", (_REMEMBERED, 2)),
             ("lone_calls", "u4"),
+            ("unused_lookups", "f4"),
             ("familiar", "f4"),  # answered relations, counted once an hour
             ("unfamiliar", "f4"),
             ("summarised", "f4", _COUNT),
@@ -45,7 +48,13 @@ def count_for_host(host: Record, relation: Record, call: Record, facts: Record, 
         return
     if direction == Direction.MULTICAST.value:
         return
-    added["lookups"], added["calls_made"] = weight * call["is_lookup"], weight * (not call["is_lookup"])
+    # Programs look a name up in order to call it. A tunnel's lookups lead to nothing.
+    if call["is_lookup"]:
+        host["unused_lookups"] = min(host["unused_lookups"] + 1, 2 * _SPARE_LOOKUPS)
+        added["lookups"] = weight * (host["unused_lookups"] > _SPARE_LOOKUPS)
+    else:
+        host["unused_lookups"] = max(host["unused_lookups"] - _LOOKUPS_A_CALL * weight, 0)
+        added["calls_made"] = weight
     if facts["own_hours"]:
         return
     first = weight * facts["is_first"]
@@ -84,7 +93,7 @@ def _is_lookalike(host: Record, call: Record) -> bool:
 
 
 @njit(cache=True)
-def add_to_host(host: Record, clock: float, added: NDArray[np.float32]) -> tuple[int, bool]:
+def add_to_host(host: Record, relation: Record, clock: float, added: NDArray[np.float32]) -> tuple[int, bool]:
     """Return a bit for each count that the call added to, and whether a summary is due."""
     steps, summarised, interval = host["steps"], host["summarised"], clock // INTERVAL
     is_due, fed = interval != host["interval"], 0
@@ -102,4 +111,7 @@ def add_to_host(host: Record, clock: float, added: NDArray[np.float32]) -> tuple
             steps[-1, place] += added[place]
             if _TELLS[place] and steps[-1, place] + _UNITS[place] >= _GROWTH * (summarised[place] + _UNITS[place]):
                 is_due, summarised[place] = True, steps[-1, place]
+    # A resolver spreads its lookups over thousands of servers, none of which answers for them.
+    if relation["totals"][_CALLS] < steps[-1, _LOOKUPS] / 4:
+        fed &= ~(1 << _LOOKUPS)
     return fed, is_due

@@ -88,7 +88,7 @@ HOST_MEASURES = (
     Measure("revisits", "lone returns to new peers", Kind.RHYTHM, 3, is_spread=True),
     Measure("outside_peers", "new outside peers", Kind.VARIETY, 20, is_spread=True),
     Measure("server_peers", "new outside peers of a server", Kind.VARIETY, 1, is_spread=True),
-    Measure("lookups", "DNS lookups", Kind.VARIETY, 30),
+    Measure("lookups", "DNS lookups that no call followed", Kind.VARIETY, 30),
     Measure("calls_made", "calls made", Kind.CONTEXT, 30),
     Measure("calls_served", "calls from outside", Kind.CONTEXT, 30),
 )

@@ -19,6 +19,7 @@ _RETURN = 5 * MINUTE
 _FORGET = 7 * DAY  # after which a sentence's counts start again
 # What an ordinary request takes, which is not yet a transfer.
 _REQUEST_BYTES, _RESPONSE_BYTES, _REQUEST_PACKETS, _QUERY_BYTES = 2000, 5000, 15, 60
+_LEAST_MESSAGE = 10  # bytes
 _KEEP_ALIVE = 30.0  # seconds between packets
 _STREAM = 50_000  # bytes a second; a download stays connected for as long as it needs
 
@@ -45,7 +46,7 @@ def new_fades() -> NDArray[np.float64]:
 
 
 @njit(cache=True)
-def count_call(relation: Record, flow: Record, call: Record, added: Record) -> None:
+def count_call(relation: Record, flow: Record, call: Record, is_familiar: bool, added: Record) -> None:
     """Work out what the call adds to each total."""
     start, is_first = call["start"], not relation["flows"]
     # Zeek forgets an idle connection, and logs each later part of it as if it were another.
@@ -53,7 +54,8 @@ def count_call(relation: Record, flow: Record, call: Record, added: Record) -> N
     for place in range(len(ports) - 1, -1, -1):
         is_piece |= call["is_midstream"] and ports[place] == flow["orig_p"] and not is_first
         ports[place] = ports[place - 1] if place else flow["orig_p"]
-    weight = min(call["weight"], CHATTER if is_piece else 1.0)
+    is_retry = is_familiar and call["is_failed"]  # as when a service is down
+    weight = min(call["weight"], CHATTER if is_piece or is_retry else 1.0)
     added["burst"] = added["flows_minute"] = added["flows_hour"] = CHATTER if is_piece or call["is_reply"] else 1.0
     added["rush"] = added["calls"] = weight
     added["failures"] = weight * call["is_failed"]
@@ -96,7 +98,8 @@ def _count_volume(relation: Record, duration: float, call: Record, added: Record
     connected = max(duration - min(max(overlap, 0.0), relation["end"] - relation["first"]) - received / _STREAM, 0.0)
     relation["end"] = end if relation["end"] > call["clock"] else max(relation["end"], end)
     # Packets that neither carry bulk data nor acknowledge it: keystrokes, commands and a miner's shares.
-    small = max(packets - received / 1000 - sent / 1400 - duration / _KEEP_ALIVE - _REQUEST_PACKETS, 0.0)
+    spare = packets - received / 1000 - sent / 1400 - duration / _KEEP_ALIVE
+    small = max(min(spare, sent / _LEAST_MESSAGE) - _REQUEST_PACKETS, 0.0)
     added["seconds"], added["packets"] = weight * connected, weight * small
     added["busy"] = weight * min(connected, small)
     added["busy_seconds"] = weight * min(duration, max(packets - received / 1000 - duration / 10, 0.0))

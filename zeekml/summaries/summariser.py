@@ -132,7 +132,7 @@ def _summarise(
             relation = inbound_relations[claim(inbound_relations, call["relation"], seed, interim)]
         else:
             relation = relations[claim(relations, call["relation"], seed, interim)]
-        count_call(relation, flow, call, added)
+        count_call(relation, flow, call, facts["is_familiar"], added)
         elapsed, is_due = add_call(relation, call, added_row, fades)
         # A relation that keeps coming back outlasts any number of one-off flows.
         relation["worth"] += HOUR * min(relation["totals"][_RETURNS], 24)
@@ -148,7 +148,7 @@ def _summarise(
         if not (interim or (inbound and call["is_empty"])):
             host = hosts[claim(hosts, call["host"], seed, False)]
             count_for_host(host, relation, call, facts, added, host_added)
-            fed, host_is_due = add_to_host(host, call["clock"], host_added_row)
+            fed, host_is_due = add_to_host(host, relation, call["clock"], host_added_row)
             _note_change(host, call, elapsed > HOUR or added["steady_hours"] > 0, facts)
             if host_is_due:
                 host_rows[hosts_due], host_fed[hosts_due], intervals[hosts_due] = due, fed, host["steps"]
