@@ -2,75 +2,77 @@
 
 import json
 import runpy
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from zeekml.incidents.notice import Notice
-from zeekml.logs.flows import Flows
+from zeekml.engine import Engine
+from zeekml.incidents.triage import Triage
+from zeekml.logs.flows import Flows, join
 from zeekml.logs.locality import Locality
 from zeekml.logs.reader import open_log
 from zeekml.logs.survey import survey_log
 from zeekml.models.device import prepare_device
+from zeekml.models.kinds import SCORERS
+from zeekml.scoring.findings import NOTABLE, Findings
 from zeekml.scoring.model import Model
-from zeekml.engine import Engine
-from zeekml_training.learn import learn
-from zeekml_training.members import Plan
+from zeekml_training.learn import Plan, learn
 
 HARMLESS = ("quiet", "renumbered", "moved", "visitor")
-
-
-@dataclass(frozen=True)
-class Case:
-    flows: Flows
-    attack_uids: frozenset[bytes]
+LOWEST_SCALE = 0.5
+Scales = Mapping[str, float]  # what each named scorer's surprise is divided by; infinity leaves it out
 
 
 @dataclass(frozen=True)
 class Tally:
-    caught: dict[tuple[str, str], int]  # notices for each network and attack
+    caught: dict[tuple[str, str], bool]  # by network and attack
     false: dict[tuple[str, str], int]
+    quiet: frozenset[str]  # the names of the quiet attacks
 
     def __add__(self, other: "Tally") -> "Tally":
-        return Tally(self.caught | other.caught, self.false | other.false)
+        return Tally(self.caught | other.caught, self.false | other.false, self.quiet | other.quiet)
+
+    def only(self, attacks: Iterable[str]) -> "Tally":
+        return replace(self, caught={case: hit for case, hit in self.caught.items() if case[1] in attacks})
 
     @property
     def hits(self) -> int:
-        return sum(map(bool, self.caught.values()))
+        return sum(self.caught.values())
 
-    def false_in(self, case: str) -> int:
-        return sum(
-            self.false.get((network, case), count) for (network, name), count in self.false.items() if name == "quiet"
-        )
+    @property
+    def false_counts(self) -> list[int]:
+        """A network that lacks a case counts as it does when quiet."""
+        quiet = {network: count for (network, case), count in self.false.items() if case == "quiet"}
+        return [sum(self.false.get((network, case), count) for network, count in quiet.items()) for case in HARMLESS]
 
     def __str__(self) -> str:
-        false = " / ".join(str(self.false_in(case)) for case in HARMLESS)
-        return f"caught {self.hits}/{len(self.caught)}; false {false}"
+        loud, quiet = ([hit for case, hit in self.caught.items() if (case[1] in self.quiet) == kind] for kind in (0, 1))
+        false = " / ".join(map(str, self.false_counts))
+        return f"{sum(loud)}/{len(loud)} loud, {sum(quiet)}/{len(quiet)} quiet; false {false}"
 
 
 class Network:
-    """Logs are written to `work` once, and read from there."""
+    """Logs are written to `work` once, and read from there. If `swapped`, it trains on the later traffic."""
 
-    def __init__(self, scorecard: Path, name: str, work: Path) -> None:
+    def __init__(self, scorecard: Path, data: Path, name: str, work: Path, swapped: bool) -> None:
         self._card: dict[str, Any] = runpy.run_path(str(scorecard))
-        self._data, self._work, self.name = self._card["DATA"], work, name
-        index = json.loads((self._data / "index.json").read_text())
-        self._attacks, self.victim = index["attacks"], index["networks"][name]["victim"]
-        self._header, self._train = self._card["read_log"](self._data / "networks" / name / "train.log.gz")
+        self._data, self._work, self.name = data, work / f"{name}{'-swapped' * swapped}", name
+        self._work.mkdir(parents=True, exist_ok=True)
+        index = json.loads((data / "index.json").read_text())
+        self._attacks = index["attacks"]
+        logs = [self._card["read_log"](data / "networks" / name / f"{part}.log.gz") for part in ("train", "quiet")]
+        (self._header, self._train), (_, quiet) = logs[::-1] if swapped else logs
         self._entry = self._card["with_habits"](index["networks"][name], self._train)
-        quiet = self._card["read_log"](self._data / "networks" / name / "quiet.log.gz")[1]
         self.train = self._flows("train", lambda: self._train)
-        self.cases = {
-            case: Case(self._flows(case, rows.copy), frozenset())
-            for case, rows in self._card["harmless"](quiet, self._entry).items()
-        }
-        known = set(self.cases["quiet"].flows["uid"].tolist())
-        for attack in self._attacks:
-            flows = self._flows(attack, lambda attack=attack: self._overlay(quiet, attack, None))  # type: ignore[misc]
-            self.cases[attack] = Case(flows, frozenset(flows["uid"].tolist()) - known)
+        self.cases = {case: self._flows(case, rows.copy) for case, rows in self._card["harmless"](quiet, self._entry).items()}
+        self.quiet_attacks = frozenset(attack for attack, entry in self._attacks.items() if entry.get("quiet"))
+        is_long = self._card["hours"](quiet) >= self._card["QUIET_HOURS"]
+        for attack in self._attacks.keys() - (set() if is_long else self.quiet_attacks):
+            self.cases[attack] = self._flows(attack, lambda attack=attack: self._overlay(quiet, attack, None))  # type: ignore[misc]
+        self.harmless_uids = frozenset(self.cases["quiet"]["uid"].tolist())
 
     def contaminated(self, attacks: list[str], share: float) -> Flows:
         """Return the training log with the start of each trace laid over the victim, to make up this share of it."""
@@ -84,42 +86,48 @@ class Network:
 
         return self._flows(f"train-{attacks[0]}-{share}", rows)
 
-    def tally(self, raise_notices: Callable[[str], list[Notice]], attacks: Iterable[str] = ()) -> Tally:
-        tally, wanted = Tally({}, {}), {*HARMLESS, *(attacks or self._attacks)}
-        for name, case in self.cases.items():
-            if name in HARMLESS:
-                tally.false[self.name, name] = len(raise_notices(name))
-            elif name in wanted:
-                hits = (n.uid in case.attack_uids and self.victim in (n.src, n.dst) for n in raise_notices(name))
-                tally.caught[self.name, name] = sum(hits)
-        return tally
-
-    def judge(self, model: Model, attacks: Iterable[str] = ()) -> Tally:
-        def raise_notices(name: str) -> list[Notice]:
-            engine = Engine(model)
-            return engine.process(self.cases[name].flows).notices + engine.finish()
-
-        return self.tally(raise_notices, attacks)
-
     def _trace(self, attack: str) -> Any:
-        return self._card["read_log"](self._data / "attacks" / f"{self._attacks[attack].get('trace', attack)}.log.gz")[
-            1
-        ]
+        return self._card["trace_of"](attack, self._attacks[attack], self._data)
 
     def _overlay(self, rows: list[Any], attack: str, most: int | None) -> Any:
         return self._card["overlay"](rows, self._trace(attack)[:most], self._entry, self._attacks[attack]["target"])[0]
 
     def _flows(self, name: str, make_rows: Callable[[], list[Any]]) -> Flows:
-        if not (path := self._work / f"{self.name}-{name}.log").exists():
+        if not (path := self._work / f"{name}.log").exists():
             self._card["write_log"](path, self._header, make_rows())
         with open_log([str(path)]) as log:
-            return np.concatenate(list(log), dtype=next(iter(log)).dtype)
+            return join(list(log))
 
 
-def load_networks(scorecard: Path, work: Path) -> list[Network]:
-    work.mkdir(parents=True, exist_ok=True)
-    index = json.loads((runpy.run_path(str(scorecard))["DATA"] / "index.json").read_text())
-    return [Network(scorecard, name, work) for name in index["networks"]]
+class Trial:
+    """One model's findings in each of a network's cases, from which the notices at any scale are quickly had."""
+
+    def __init__(self, network: Network, model: Model) -> None:
+        self.network, self.model = network, model
+        keen = {name: replace(each, error_of_one=each.error_of_one * LOWEST_SCALE) for name, each in model.learned.items()}
+        sensitive = replace(model, scorers={**model.scorers, **keen})
+        self._findings = {case: Engine(sensitive).find(flows).findings for case, flows in network.cases.items()}
+
+    def tally(self, scales: Scales = {}, notices_per_day: float | None = None) -> Tally:
+        network, model = self.network, replace(self.model, budget=self.model.budget.of(notices_per_day))
+        divisors = np.array([scales.get(name, 1) / (LOWEST_SCALE if name in model.learned else 1) for name in SCORERS])
+        tally = Tally({}, {}, network.quiet_attacks)
+        for case, findings in self._findings.items():
+            found = findings.found.copy()
+            found["surprise"] /= divisors[found["scorer"]]
+            scaled = Findings(found, findings.flows, findings.calls, findings.facts)
+            triage, end = Triage(0), float(network.cases[case]["ts"].max())
+            notices = triage.decide(scaled.take(np.flatnonzero(found["surprise"] >= NOTABLE)), end, model, ()).notices
+            if case in HARMLESS:
+                tally.false[network.name, case] = len(notices + triage.crowds.finish(end))
+            else:
+                tally.caught[network.name, case] = any(n.has_flow and n.uid not in network.harmless_uids for n in notices)
+        return tally
+
+
+def load_networks(scorecard: Path, data: Path, work: Path, *, swapped: bool = False) -> list[Network]:
+    names = json.loads((data / "index.json").read_text())["networks"]
+    return [Network(scorecard, data, name, work, swapped) for name in names]
 
 
 def train(flows: Flows, seed: int = 0) -> Model:

@@ -30,7 +30,7 @@ Learned = TypeVar("Learned", RelationScorer, HostScorer)
 
 # The least errors, in natural-log units, that are a surprise of 1. Calibration can only raise them: in a short or
 # uniform log, anything at all would look extreme.
-LEAST_RELATION_ERROR, LEAST_HOST_ERROR = 2.5, 2.7
+LEAST_RELATION_ERROR, LEAST_HOST_ERROR = 2.6, 2.5
 _MOST_OVER_LEAST = 1.5  # so that attacks in the log cannot blind a scorer
 _OUTLIER = 1.4  # times the least error; what the other folds miss by more is not fitted, as it may be an attack
 _MAY_BE_ATTACK = 2.0  # and what they miss by this much does not set the scale

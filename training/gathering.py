@@ -29,6 +29,7 @@ _OF_RELATION = [*(measure.name for measure in TOTALS), *_ROUTE]
 _PEAKS = [*_OF_RELATION, *BY_HOST]
 _LOUD = ["burst", "flows_minute", *BY_SERVICE, *_ROUTE]
 _FIXED = [*LEVELS, "caller", "direction"]  # the same in all of a relation's rows
+_OWN = pl.col("own")
 _SEEN = list(SEEN.names or ())
 # The quantile over callers that is usual. It is taken low, so of a few callers it is the second highest.
 _OVER_HOSTS, _OVER_OUTSIDERS = 0.9, 0.99
@@ -134,9 +135,9 @@ def _compact(tables: list[pl.DataFrame]) -> pl.DataFrame:
 def _levels(relations: pl.DataFrame) -> Iterable[pl.DataFrame]:
     sums, inbound = pl.col("flows", "hours").sum(), pl.col("direction") == Direction.INBOUND
 
-    def own(rows: pl.DataFrame, level: str, names: Collection[str] = (), member: str = "own") -> pl.DataFrame:
+    def own(rows: pl.DataFrame, level: str, names: Collection[str] = (), member: pl.Expr = _OWN) -> pl.DataFrame:
         return rows.group_by(key=level).agg(
-            sums, *(pl.col(name).max() for name in names), members=pl.col(member).n_unique()
+            sums, *(pl.col(name).max() for name in names), members=member.n_unique()
         )
 
     def shared(rows: pl.DataFrame, level: str, names: Collection[str], *, of_outsiders: bool = False) -> pl.DataFrame:
@@ -147,17 +148,18 @@ def _levels(relations: pl.DataFrame) -> Iterable[pl.DataFrame]:
 
     yield own(relations, "own", _OF_RELATION)
     yield own(relations, "host_service", _OF_RELATION)
-    yield own(relations, "side", BY_HOST)
+    yield own(relations, "side", BY_HOST, member=pl.col("own").filter(pl.col("calls") >= 0.5))
     yield own(relations, "host")
-    yield own(relations.filter("is_served"), "responder", member="caller")
+    yield own(relations.filter("is_served"), "responder", member=pl.col("caller"))
     honest = relations.filter(~inbound, pl.col("probed_hosts") + pl.col("probed_ports") < _SCAN)
     yield shared(honest, "shared", _OF_RELATION)
-    yield own(honest.filter(pl.col("route") != pl.col("shared")), "route", member="caller")
+    yield own(honest.filter(pl.col("route") != pl.col("shared")), "route", member=pl.col("caller"))
     # Outsiders are not the site's hosts: the loudest of them is part of the local service's own past.
-    yield shared(relations.filter(inbound), "shared", _OF_RELATION, of_outsiders=True)
+    # A closed port is not made familiar by their knocking.
+    yield shared(relations.filter(inbound).with_columns(pl.col("hours") * pl.col("is_served")), "shared", _OF_RELATION, of_outsiders=True)
     for level in ("service", "network"):
         yield shared(honest, level, BY_SERVICE)
-        yield own(relations.filter(inbound), level, member="host")
+        yield own(relations.filter(inbound), level, member=pl.col("host"))
 
 
 def _to_table(baseline: Baseline) -> pl.DataFrame:
@@ -166,6 +168,6 @@ def _to_table(baseline: Baseline) -> pl.DataFrame:
 
 
 def _to_baseline(table: pl.DataFrame) -> Baseline:
-    table = table.top_k(MAX_KEYS, by=["hours", "key"]).sort("key")
+    table = table.top_k(MAX_KEYS, by=["flows", "key"]).sort("key")
     usual = table.select((pl.col(name) if name in table else pl.lit(0)).cast(pl.Float32).alias(name) for name in _NAMES)
     return make_baseline(table["key"].to_numpy(), table.select(_SEEN).to_numpy(), usual.fill_null(0).to_numpy())

@@ -121,6 +121,6 @@ def _subjects(named: Named, steps: Table, parts: Parts) -> pl.DataFrame:
             "last": np.where(is_whole, PARTS, parts.of(calls["clock"])),
             "parts": PARTS_OF[named.types] & facts["fed"],
             "score": steps["score"],
-            "doubt": steps["score"] / np.where(facts["is_new_host"] & ~named.is_spread, _OF_NEW_HOST, _SUSPICIOUS),
+            "doubt": steps["score"] / np.where(facts["is_new_host"], _OF_NEW_HOST, _SUSPICIOUS),
         }
     )

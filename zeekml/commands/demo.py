@@ -12,7 +12,7 @@ from zeekml.incidents.evidence_store import EvidenceStore
 from zeekml.logs.locality import Locality
 from zeekml.logs.reader import open_log
 from zeekml.models.device import prepare_device
-from zeekml.simulator.attacks import lay_attacks
+from zeekml.simulator.attacks import lay_attacks, lay_quiet_attacks
 from zeekml.simulator.conn_log import write_conn_log
 from zeekml.simulator.office import Office
 from zeekml.store import load_model
@@ -26,16 +26,17 @@ def run_demo(folder: Path, device: str, seed: int) -> None:
         raise ZeekmlError(f"{folder} is not empty; give --keep a new folder")
     folder.mkdir(parents=True, exist_ok=True)
     office, plan = Office(_HOSTS, seed), Plan(prepare_device(device), seed)
-    attacks = lay_attacks(office, hour=33)
+    loud, quiet = lay_attacks(office, hour=33), lay_quiet_attacks(office, hour=28)
     monday, tuesday = folder / "monday.log", folder / "tuesday.log"
     write_conn_log(monday, office.hours(range(24)))
-    write_conn_log(tuesday, office.hours(range(24, 48)), [attack.flows for attack in attacks])
+    write_conn_log(tuesday, office.hours(range(24, 48)), [attack.flows for attack in loud + quiet])
 
     click.secho(f"All traffic here is simulated: an office of {_HOSTS} workstations. Learning its Monday.\n", bold=True)
     with open_log([str(monday)]) as log:
         train_into(folder / "model", log, Locality(), plan, EvidenceStore(folder))
-    click.secho("\nHidden in its Tuesday:", bold=True)
-    click.echo("\n".join(f"  {attack.story}" for attack in attacks))
+    for title, attacks in (("Loud attacks in its Tuesday:", loud), ("Quiet ones:", quiet)):
+        click.secho(f"\n{title}", bold=True)
+        click.echo("\n".join(f"  {attack.story}" for attack in attacks))
     click.secho("\nScoring Tuesday.\n", bold=True)
     with open_log([str(tuesday)]) as log:
         score_log(log, Engine(load_model(folder / "model", plan.device)), EvidenceStore(folder), folder / "notice.log")

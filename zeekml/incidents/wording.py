@@ -62,7 +62,7 @@ def _spread(seen: Seen) -> str:
     habit = f"at most {measure.show(usual)}" if round(usual) else "none"
     return (
         f"{seen.src} {_SPREAD[measure.name].format(measure.show(observed))}, most recently {seen.port} on {seen.dst}; "
-        f"usual for it is {habit}"
+        f"usual for this host: {habit}"
     )
 
 

@@ -17,16 +17,19 @@ SIZES = (*_CALLS, "seconds", "busy", "packets", "sent", "received")
 _ACCESS = ("first_access", "first_access_by_anyone")
 _NOVELTY = ("new_for_host", "new_for_network", "new_port_for_host", "new_port_for_network")
 _KINDS = ("is_outbound", "is_internal", "is_inbound", "is_unrecognised", "is_failing", "is_lookup")
-FEATURES = (*SIZES, *_ACCESS, *_NOVELTY, *_KINDS)
-ESSENTIAL = (*SIZES, *_ACCESS, *_NOVELTY)  # an attack may show in one of these alone, so selection keeps them
+ESSENTIAL = (*SIZES, *_ACCESS, "clockwork", *_NOVELTY)  # an attack may show in just one, so selection keeps them
+FEATURES = (*ESSENTIAL, *_KINDS)
 
+_WAYS = (Direction.OUTBOUND, Direction.INTERNAL, Direction.INBOUND)
 _MEASURES = np.array([PLACES[name] for name in (*SIZES, *_ACCESS)])
 _UNITS = np.array([MEASURES[PLACES[name]].unit for name in SIZES], np.float32)
-# Times the unit: for time connected where that is usual, for bytes from outside, and for bytes sent in DNS names.
-_IDLE, _DOWNLOADS, _NAMES = 300, 1e5, 0.02
+# Times the unit: for time connected where that is usual, for bytes from outside, for bytes sent in DNS names, and for
+# bursts of calls to a service that the host knows.
+_IDLE, _DOWNLOADS, _NAMES, _KNOWN = 300, 1e5, 0.02, 2
+_PUBLIC = 0.6  # the weight of outsiders' calls to a public service, which bots make all day
 # Inputs are in natural-log units, and these are worth as much as being e to this power times too large.
-_FIRST_ACCESS, _NEW = 3.0, 2.0
-_FULLY_NEW_FROM = 3.0  # the length of the sizes; tiny new relations come and go all day
+_FIRST_ACCESS, _NEW_PEER, _NEW_PORT = 3.0, 1.0, 2.0
+_FULLY_NEW_FROM = 3.5  # the length of the sizes; tiny new relations come and go all day
 SCALE = 8.0  # the decoders rebuild values up to this
 _STEPS = 8  # in each log unit; inputs are rounded, so that summaries which are alike are scored once
 _FINGERPRINT = np.random.default_rng(0).integers(2**63, size=len(FEATURES), dtype=np.uint64) * 2 + 1
@@ -36,18 +39,28 @@ def relation_inputs(summaries: Summaries) -> NDArray[np.float32]:
     """Return a column for each of FEATURES."""
     calls, facts = summaries.calls, summaries.facts
     observed, usual = (values.take(_MEASURES, axis=1) for values in (summaries.observed, summaries.usual))
-    ways = [calls["direction"] == way for way in (Direction.OUTBOUND, Direction.INTERNAL, Direction.INBOUND)]
+    outbound, internal, inbound = (calls["direction"] == way for way in _WAYS)
     units = np.tile(_UNITS, (len(calls), 1))
     units[calls["is_kept_open"], SIZES.index("seconds")] *= _IDLE
-    units[~(ways[1] | calls["is_access"]), SIZES.index("received")] *= _DOWNLOADS
+    units[~(internal | calls["is_access"]), SIZES.index("received")] *= _DOWNLOADS
     units[calls["is_lookup"], SIZES.index("sent")] *= _NAMES
+    units[(facts["own_hours"] > 0) & ~calls["is_access"], SIZES.index("rush")] *= _KNOWN
     sizes = excess(observed[:, : len(SIZES)], usual[:, : len(SIZES)], units)
+    sizes[inbound & (facts["shared_hours"] > 0), : len(_CALLS)] *= _PUBLIC
     access = observed[:, len(SIZES) :] * np.where(facts["may_have_moved"], _FIRST_ACCESS / 2, _FIRST_ACCESS)[:, None]
+    # A person's calls may be steady and alike now and then. A program's nearly all are.
+    counts, steady, alike = (SIZES.index(name) for name in ("calls", "beats", "repeats"))
+    share = np.minimum(observed[:, steady], observed[:, alike]) / np.maximum(observed[:, counts], 1)
+    clockwork = np.minimum(sizes[:, steady], sizes[:, alike]) * np.minimum(share, 1)
     large = np.minimum(length(sizes) / _FULLY_NEW_FROM, 1)
-    hours = (facts[name] for name in ("own_hours", "shared_hours", "host_service_hours", "service_hours"))
-    unrecognised = ways[0] & ~calls["is_recognised"]
-    kinds = (*ways, large * unrecognised, large * (facts["failed_share"] > 0.5), large * calls["is_lookup"])
-    inputs = np.column_stack([sizes, access, *(_NEW * large / (1 + seen) for seen in hours), *kinds])
+    # A new port matters less if Zeek knows the protocol that is spoken on it.
+    new_port = large * np.where(calls["is_recognised"], _NEW_PORT / 2, _NEW_PORT)
+    novelty = (
+        *(large * _NEW_PEER / (1 + facts[name]) for name in ("own_hours", "shared_hours")),
+        *(new_port / (1 + facts[name]) for name in ("host_service_hours", "service_hours")),
+    )
+    traits = outbound & ~calls["is_recognised"], facts["failed_share"] > 0.5, calls["is_lookup"]
+    inputs = np.column_stack([sizes, access, clockwork, *novelty, outbound, internal, inbound, *(large * each for each in traits)])
     rounded: NDArray[np.float32] = (np.rint(inputs * _STEPS) / _STEPS).astype(np.float32)
     return rounded
 

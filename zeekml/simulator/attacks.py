@@ -5,6 +5,7 @@ from functools import partial
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from zeekml.simulator.office import FILE_SERVER, MONDAY, WEB_SERVER, Office
 from zeekml.simulator.traffic import connections, public_addresses
@@ -19,7 +20,7 @@ class Attack:
 
 
 def lay_attacks(office: Office, hour: int) -> list[Attack]:
-    """Return five attacks, which start within the given hour and end within three more."""
+    """Return five loud attacks, which start within the given hour and end within three more."""
     random = np.random.default_rng([office.seed, hour, 1])
     flows, start = partial(connections, random), MONDAY + hour * HOUR
     scanner, implant, guesser, thief = map(str, random.choice(office.workstations, 4, replace=False))
@@ -53,5 +54,45 @@ def lay_attacks(office: Office, hour: int) -> list[Attack]:
             "flood",
             f"{WEB_SERVER} gets a SYN flood from forged addresses",
             flows(flood, public_addresses(random, len(flood)), WEB_SERVER, 443, state="S0"),
+        ),
+    ]
+
+
+def lay_quiet_attacks(office: Office, hour: int) -> list[Attack]:
+    """Return five slow, small or single attacks, which start within the given hour and end within 16 more."""
+    random = np.random.default_rng([office.seed, hour, 2])
+    flows, start = partial(connections, random), MONDAY + hour * HOUR
+    web = partial(flows, port=443, service="ssl", duration=0.3)
+    sleeper, rotator, mover, target, shell, dripper = map(str, random.choice(office.workstations, 6, replace=False))
+
+    def every(period: float, count: int) -> NDArray[np.float64]:
+        return start + period * (np.arange(count) + random.uniform(0, 0.4, count))
+
+    addresses = np.array([f"100.{index}.7.{random.integers(1, 255)}" for index in range(60)])
+    return [
+        Attack(
+            "slow beacon",
+            f"{sleeper} calls its controller about twice an hour",
+            web(every(30 * MINUTE, 30), sleeper, "198.18.40.9", sent=640, received=random.integers(300, 340, 30)),
+        ),
+        Attack(
+            "rotating beacon",
+            f"{rotator} calls a different address every 15 min",
+            web(every(15 * MINUTE, 60), rotator, addresses, sent=910, received=random.integers(500, 600, 60)),
+        ),
+        Attack(
+            "lateral movement",
+            f"{mover} runs commands on {target} over WinRM",
+            flows(every(MINUTE, 4) + 8 * HOUR, mover, target, 5985, service="http", duration=20, sent=9000, received=6000),
+        ),
+        Attack(
+            "shell",
+            f"{shell} keeps a remote shell open for 8 h",
+            flows(every(HOUR, 1), shell, "198.19.3.66", 4444, duration=8 * HOUR, sent=60_000, received=4000),
+        ),
+        Attack(
+            "drip",
+            f"{dripper} sends a stranger 1 MB each hour",
+            web(every(HOUR, 15), dripper, "192.0.2.200", sent=random.uniform(8e5, 1.2e6, 15), received=5000),
         ),
     ]

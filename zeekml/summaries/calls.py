@@ -21,6 +21,7 @@ from zeekml.summaries.protocols import (
     ICMP_REQUESTS,
     KEPT_OPEN,
     LARGEST_PACKET,
+    MEDIA,
     NTP,
     REMOTE_ADMINISTRATION,
     SSH,
@@ -29,10 +30,12 @@ from zeekml.summaries.tables import Key, Record, Table, mix
 
 # Harmless shapes are discounted and never dropped, or an attacker could hide in them.
 CHATTER = 0.02  # how much a routine call counts
-_MEDIA = 2e-5  # how much a video call's bytes, packets and seconds count
+_CONFERENCE = 2e-5  # how much a video call's bytes, packets and seconds count
 _NTP_PACKET = 100  # bytes, with room for authentication
 _KNOCK = 1000  # an inbound call with fewer bytes got nowhere
 _DOWNLOAD = 200_000
+_HEADERS = 40  # IP's and TCP's, at the least
+_FASTEST_MEDIA = 2e6  # bytes a second
 
 # Stored models and state hold these keys, so the way that each is made cannot change.
 KEYS = (
@@ -61,9 +64,10 @@ CALL = np.dtype(
         ("direction", "u1"),
         ("is_turned", "?"),  # Zeek logged the server as the originator
         ("is_midstream", "?"),  # Zeek saw no handshake
-        ("is_reply", "?"),  # an ICMP error or answer
+        ("is_reply", "?"),  # an ICMP error or answer, or a stray answer in TCP
         ("is_failed", "?"),
         ("is_empty", "?"),  # it failed, carried no data, or was a ping
+        ("is_download", "?"),  # from outside
         ("is_lookup", "?"),
         ("is_access", "?"),  # a session on a port for remote administration
         ("is_kept_open", "?"),
@@ -129,9 +133,10 @@ def _read_rows(flows: Flows, raw: NDArray[np.uint8], calls: Table) -> None:
             swapped = (from_service and flow["resp_p"] >= FIRST_USER_PORT) or (
                 to_client and flow["orig_p"] < FIRST_EPHEMERAL_PORT
             )
-            # Zeek flips a stray SYN-ACK or RST, and so credits its target with a call that it never made.
-            unsolicited = flipped and flow["orig_bytes"] + flow["resp_bytes"] == 0
-            call["is_turned"] = (call["is_midstream"] and swapped) or opening == _OWN_SYN_ACK or unsolicited
+            is_backwards = (call["is_midstream"] and swapped) or opening == _OWN_SYN_ACK
+            # A stray SYN-ACK or RST answers a packet that the sensor never saw, often a forged one.
+            call["is_reply"] = (is_backwards or flipped) and flow["orig_bytes"] + flow["resp_bytes"] == 0
+            call["is_turned"] = is_backwards and not call["is_reply"]
 
 
 @njit(cache=True)
@@ -147,7 +152,8 @@ def _believed(flow: Record, payload: float, ip_bytes: float, packets: float, has
         return payload  # the log has no packet counts
     if not packets:  # only the other side was seen, and each of its packets may acknowledge one
         return float(min(payload, all_packets * LARGEST_PACKET))
-    return float(min(payload, max(ip_bytes, has_data * (packets * LARGEST_PACKET + flow["missed_bytes"]))))
+    carried = has_data * (packets * LARGEST_PACKET + flow["missed_bytes"])
+    return float(min(payload, max(ip_bytes - _HEADERS * packets, carried)))
 
 
 @njit(cache=True, nogil=True)
@@ -168,7 +174,7 @@ def _describe(flow: Record, call: Record) -> None:
     call["sent"] = flow["resp_bytes"] if inbound else flow["orig_bytes"]
     call["received"] = flow["orig_bytes"] if inbound else flow["resp_bytes"]
     call["sent_packets"] = flow["resp_pkts"] if inbound else flow["orig_pkts"]
-    call["is_reply"] = icmp and not ICMP_REQUESTS[flow["orig_p"]]
+    call["is_reply"] |= icmp and not ICMP_REQUESTS[flow["orig_p"]]
     unanswered = state in (State.S0.value, State.REJ.value, State.RSTOS0.value, State.SH.value)
     # A caller that goes on sending was answered, though the sensor did not see that half.
     went_on = flow["orig_pkts"] > 2 and flow["orig_bytes"] > (0 if tcp else 2000)
@@ -178,7 +184,8 @@ def _describe(flow: Record, call: Record) -> None:
     call["is_lookup"] = flow["proto"] == Proto.UDP.value and flow["resp_p"] == DNS and not inbound
     is_local = inbound or call["direction"] == Direction.INTERNAL.value
     is_administration = REMOTE_ADMINISTRATION[flow["resp_p"]] and (is_local or flow["resp_p"] != SSH)
-    call["is_access"] = tcp and is_administration and not call["is_empty"]
+    got_in = (flow["resp_bytes"] > 0 or not flow["resp_pkts"]) and call["sent"] + call["received"] >= inbound * _KNOCK
+    call["is_access"] = tcp and is_administration and got_in and not call["is_empty"]
     call["is_kept_open"] = KEPT_OPEN[flow["resp_p"]] and not icmp
 
 
@@ -195,14 +202,22 @@ def _discount(flow: Record, call: Record) -> None:
         housekeeping = not udp and HOUSEKEEPING[port]
         routine = housekeeping or (udp and (DISCOVERY[port] or DISCOVERY[flow["orig_p"]] or answer))
     else:
-        routine = multicast or call["received"] > max(_DOWNLOAD, 20 * call["sent"])
+        call["is_download"] = call["received"] > max(_DOWNLOAD, 20 * call["sent"])
+        routine = multicast or call["is_download"]
     keeps_time = udp and port == NTP and flow["orig_bytes"] <= _NTP_PACKET * max(flow["orig_pkts"], 1)
     call["weight"] = CHATTER if routine or keeps_time or call["is_reply"] else 1
-    both_talk = min(flow["orig_pkts"], flow["resp_pkts"]) >= 5 * flow["duration"] >= 100
-    media = udp and port != DNS and both_talk and call["received"] >= call["sent"] / 20
-    call["volume_weight"] = (
-        _MEDIA if media or housekeeping else CHATTER**2 if multicast else CHATTER if keeps_time else 1
-    )
+    is_free = housekeeping or (udp and _is_conference(flow, call))
+    call["volume_weight"] = _CONFERENCE if is_free else CHATTER**2 if multicast else CHATTER if keeps_time else 1
+
+
+@njit(cache=True)
+def _is_conference(flow: Record, call: Record) -> bool:
+    """Both ends talk all the time, at a camera's rate. On a port for media, one may do most of it."""
+    duration = flow["duration"]
+    both_talk = duration >= 20 and min(flow["orig_pkts"], flow["resp_pkts"]) >= 2 * duration
+    answered = call["received"] >= call["sent"] / (100 if MEDIA[flow["resp_p"]] else 20)
+    is_conference: bool = both_talk and answered and call["sent"] < _FASTEST_MEDIA * duration and flow["resp_p"] != DNS
+    return is_conference
 
 
 @njit(cache=True)

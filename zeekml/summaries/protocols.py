@@ -22,5 +22,7 @@ KEPT_OPEN = _ports(80, 143, 443, 993, 1883, 5222, 5223, 5228, 8883)
 DISCOVERY = _ports(67, 68, 137, 138, 546, 547, 1900, 3702, 5353, 5355)
 # TCP inside a site: UPnP's events, Web Services on Devices, and Windows' sharing of updates.
 HOUSEKEEPING = _ports(2869, 5357, 7680)
+# UDP: STUN and TURN, RTP, and the ranges of Zoom and Google Meet.
+MEDIA = _ports(*range(3478, 3482), 5004, *range(8801, 8811), *range(19302, 19310))
 # ICMP types that ask for an answer: echo, timestamp, information, address mask and ICMPv6's echo.
 ICMP_REQUESTS = _ports(8, 13, 15, 17, 128)

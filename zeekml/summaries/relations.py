@@ -21,7 +21,7 @@ _FORGET = 7 * DAY  # after which a sentence's counts start again
 _REQUEST_BYTES, _RESPONSE_BYTES, _REQUEST_PACKETS, _QUERY_BYTES = 2000, 5000, 15, 60
 _LEAST_MESSAGE = 10  # bytes
 _KEEP_ALIVE = 30.0  # seconds between packets
-_STREAM = 50_000  # bytes a second; a download stays connected for as long as it needs
+_STREAM = 8000  # bytes a second; a download or a radio stream stays connected for as long as it needs
 
 
 def new_relations(slots: int) -> Table:
@@ -56,7 +56,8 @@ def count_call(relation: Record, flow: Record, call: Record, is_familiar: bool, 
         ports[place] = ports[place - 1] if place else flow["orig_p"]
     is_retry = is_familiar and call["is_failed"]  # as when a service is down
     weight = min(call["weight"], CHATTER if is_piece or is_retry else 1.0)
-    added["burst"] = added["flows_minute"] = added["flows_hour"] = CHATTER if is_piece or call["is_reply"] else 1.0
+    added["burst"] = added["flows_minute"] = CHATTER if is_piece or call["is_reply"] else 1.0
+    added["flows_hour"] = CHATTER if call["is_download"] else added["burst"]  # a film comes in many parts
     added["rush"] = added["calls"] = weight
     added["failures"] = weight * call["is_failed"]
     _count_rhythm(relation, start, call["sent"] + call["received"], weight, added)
@@ -100,7 +101,8 @@ def _count_volume(relation: Record, duration: float, call: Record, added: Record
     # Packets that neither carry bulk data nor acknowledge it: keystrokes, commands and a miner's shares.
     spare = packets - received / 1000 - sent / 1400 - duration / _KEEP_ALIVE
     small = max(min(spare, sent / _LEAST_MESSAGE) - _REQUEST_PACKETS, 0.0)
-    added["seconds"], added["packets"] = weight * connected, weight * small
+    # Zeek logs a run of ICMP errors as one long flow, though nobody is connected.
+    added["seconds"], added["packets"] = weight * connected * (CHATTER if call["is_reply"] else 1), weight * small
     added["busy"] = weight * min(connected, small)
     added["busy_seconds"] = weight * min(duration, max(packets - received / 1000 - duration / 10, 0.0))
     # A lookup's only room for data is its name. Other requests are larger, and a download is acknowledged in kind.
