@@ -1,4 +1,4 @@
-"""`python -m benchmarks.campus` trains on a day of the simulated campus and scores the next week, with one beacon."""
+"""`python -m benchmarks.campus` trains on a day of the simulated campus and scores the next week, with attacks."""
 
 from collections import Counter
 from pathlib import Path
@@ -6,17 +6,17 @@ from tempfile import TemporaryDirectory
 
 import click
 
+from zeekml.commands.training import train_into
+from zeekml.engine import Engine
 from zeekml.incidents.evidence_store import EvidenceStore
 from zeekml.logs.locality import Locality
 from zeekml.logs.reader import open_log
 from zeekml.models.device import prepare_device
-from zeekml.engine import Engine
-from zeekml.simulator.attacks import lay_attacks
+from zeekml.simulator.attacks import lay_attacks, lay_quiet_attacks
 from zeekml.simulator.campus import Campus
 from zeekml.simulator.conn_log import write_conn_log
 from zeekml.store import load_model
-from zeekml_training.members import Plan
-from zeekml_training.run import train_into
+from zeekml_training.learn import Plan
 
 
 @click.command()
@@ -25,8 +25,8 @@ from zeekml_training.run import train_into
 @click.option("--seed", default=0)
 def main(hosts: int, days: int, seed: int) -> None:
     campus = Campus(hosts, seed)
-    beacon = next(attack for attack in lay_attacks(campus, hour=24 * days + 10) if attack.name == "beacon")
-    uids = {uid.encode() for uid in beacon.flows["uid"]}
+    attacks = [*lay_attacks(campus, hour=24 * days + 10), *lay_quiet_attacks(campus, hour=24 * days + 4)]
+    names = {uid.encode(): attack.name for attack in attacks for uid in attack.flows["uid"]}
     with TemporaryDirectory() as scratch:
         path = Path(scratch, "conn.log")
         write_conn_log(path, campus.hours(range(24)))
@@ -39,7 +39,7 @@ def main(hosts: int, days: int, seed: int) -> None:
                 EvidenceStore(Path(scratch)),
             )
         engine = Engine(load_model(Path(scratch, "model"), plan.device))
-        write_conn_log(path, campus.hours(range(24, 24 * (1 + days))), [beacon.flows])
+        write_conn_log(path, campus.hours(range(24, 24 * (1 + days))), [attack.flows for attack in attacks])
         counts = Counter[str]()
         with open_log([str(path)]) as log:
             for flows in log:
@@ -47,12 +47,12 @@ def main(hosts: int, days: int, seed: int) -> None:
                 counts.update(flows=len(flows), summarised=len(result.unraised))
                 for notice in result.notices:
                     click.echo(f"{notice.kind}: {notice.msg}")
-                    counts["beacon" if notice.uid in uids else "false"] += 1
+                    counts[names.get(notice.uid, "false")] += 1
     false = counts["false"] + len(engine.finish())
     click.echo(
         f"{counts['flows']:,} flows: {false / days:.1f} false notices a day, and {counts['summarised'] / days:.1f} "
         f"more summarised, on a budget of {engine.model.budget.notices_per_day:g}; "
-        f"the beacon raised {counts['beacon']}"
+        f"notices for the attacks: { ({attack.name: counts[attack.name] for attack in attacks}) }"
     )
 
 

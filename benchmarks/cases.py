@@ -67,7 +67,9 @@ class Network:
         (self._header, self._train), (_, quiet) = logs[::-1] if swapped else logs
         self._entry = self._card["with_habits"](index["networks"][name], self._train)
         self.train = self._flows("train", lambda: self._train)
-        self.cases = {case: self._flows(case, rows.copy) for case, rows in self._card["harmless"](quiet, self._entry).items()}
+        self.cases = {
+            case: self._flows(case, rows.copy) for case, rows in self._card["harmless"](quiet, self._entry).items()
+        }
         self.quiet_attacks = frozenset(attack for attack, entry in self._attacks.items() if entry.get("quiet"))
         is_long = self._card["hours"](quiet) >= self._card["QUIET_HOURS"]
         for attack in self._attacks.keys() - (set() if is_long else self.quiet_attacks):
@@ -104,7 +106,9 @@ class Trial:
 
     def __init__(self, network: Network, model: Model) -> None:
         self.network, self.model = network, model
-        keen = {name: replace(each, error_of_one=each.error_of_one * LOWEST_SCALE) for name, each in model.learned.items()}
+        keen = {
+            name: replace(each, error_of_one=each.error_of_one * LOWEST_SCALE) for name, each in model.learned.items()
+        }
         sensitive = replace(model, scorers={**model.scorers, **keen})
         self._findings = {case: Engine(sensitive).find(flows).findings for case, flows in network.cases.items()}
 
@@ -121,7 +125,9 @@ class Trial:
             if case in HARMLESS:
                 tally.false[network.name, case] = len(notices + triage.crowds.finish(end))
             else:
-                tally.caught[network.name, case] = any(n.has_flow and n.uid not in network.harmless_uids for n in notices)
+                tally.caught[network.name, case] = any(
+                    n.has_flow and n.uid not in network.harmless_uids for n in notices
+                )
         return tally
 
 

@@ -12,12 +12,16 @@ from tempfile import TemporaryDirectory
 from unittest.mock import patch
 
 import click
+import torch
+from torch import Tensor, nn
 
 from benchmarks.cases import LOWEST_SCALE, Scales, Tally, Trial, load_networks, train
 from zeekml.models.detector import Detector
 from zeekml.models.kinds import COUNTERS, DEFAULT_DETECTORS
+from zeekml.scoring import hosts, relations
+from zeekml.scoring.hosts import HostScorer
 from zeekml.scoring.model import Model
-from zeekml.scoring.relations import FEATURES
+from zeekml.scoring.relations import FEATURES, RelationScorer
 from zeekml_training.selection import Selection
 
 # No family has attacks on both sides.
@@ -30,6 +34,7 @@ _FAMILIES = (
 )
 _SCALES = (LOWEST_SCALE, 0.6, 0.7, 0.8, 0.9, 1.0, 1.1, 1.2, 1.35, 1.5, 1.75, 2.0, 2.5)
 _GRID = [dict(zip(DEFAULT_DETECTORS, scales, strict=True)) for scales in product(_SCALES, _SCALES[1::2])]
+_TELLING = {*relations.ESSENTIAL, *hosts.ESSENTIAL}
 _FALSE_COST = 1.0  # in missed attacks
 
 
@@ -51,11 +56,12 @@ def default(trials: list[Trial]) -> Iterator[str]:
 def ablation(trials: list[Trial]) -> Iterator[str]:
     for names in ([COUNTERS], *([name] for name in DEFAULT_DETECTORS), DEFAULT_DETECTORS):
         yield f"without {' and '.join(names)}: {_total(trials, dict.fromkeys(names, math.inf))}"
-    zeroed = [Trial(trial.network, zero_weights(trial.model)) for trial in trials]
-    yield f"weights zeroed: {_total(zeroed)}"
+    yield f"weights zeroed: {_total(Trial(trial.network, zero_weights(trial.model)) for trial in trials)}"
+    plain = [Trial(trial.network, expect_nothing(trial.model)) for trial in trials]
+    yield f"nothing learned: {_total(plain)}"
     allowed = max(_total(trials).false_counts)
-    tallies = [tally for scales in _GRID if max((tally := _total(zeroed, scales)).false_counts) <= allowed]
-    yield f"weights zeroed, at their best scales for {allowed} false: {max(tallies, key=lambda tally: tally.hits)}"
+    tallies = [tally for scales in _GRID if max((tally := _total(plain, scales)).false_counts) <= allowed]
+    yield f"nothing learned, at its best scales for {allowed} false: {max(tallies, key=lambda tally: tally.hits)}"
     with (
         patch("zeekml_training.learn.select_by_communities", lambda *_: Selection(FEATURES, (), (), ())),
         patch("zeekml_training.learn.prune_correlated", lambda *_: {}),
@@ -65,13 +71,33 @@ def ablation(trials: list[Trial]) -> Iterator[str]:
 
 
 def zero_weights(model: Model) -> Model:
-    def zeroed(detector: Detector) -> Detector:
-        blank = copy.deepcopy(detector)
+    def zeroed(scorer: RelationScorer | HostScorer) -> Detector:
+        blank = copy.deepcopy(scorer.detector)
         for values in blank.state_dict().values():
             values.zero_()
         return blank
 
-    learned = {name: replace(scorer, detector=zeroed(scorer.detector)) for name, scorer in model.learned.items()}
+    return _with_detectors(model, zeroed)
+
+
+def expect_nothing(model: Model) -> Model:
+    """The same inputs, with every excess over the baseline counted in full."""
+    return _with_detectors(model, lambda scorer: _Unlearned([name in _TELLING for name in scorer.features]))
+
+
+class _Unlearned(Detector):
+    block, scores = 512, 1
+
+    def __init__(self, counted: list[bool]) -> None:
+        super().__init__()
+        self.counted = nn.Parameter(torch.tensor(counted).float())
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        return x[..., :1], x * self.counted
+
+
+def _with_detectors(model: Model, make: Callable[[RelationScorer | HostScorer], Detector]) -> Model:
+    learned = {name: replace(scorer, detector=make(scorer)) for name, scorer in model.learned.items()}
     return replace(model, scorers={**model.scorers, **learned})
 
 
@@ -116,7 +142,9 @@ _EXPERIMENTS = {each.__name__: each for each in (default, ablation, contaminatio
 @click.option("--swapped", is_flag=True, help="Train on each network's later traffic, and score its earlier.")
 @click.option("--work", type=click.Path(path_type=Path), help="Keep the cases' logs here, for the next run.")
 @click.option("--seed", default=0)
-def main(scorecard: Path, data: Path, experiments: tuple[str, ...], swapped: bool, work: Path | None, seed: int) -> None:
+def main(
+    scorecard: Path, data: Path, experiments: tuple[str, ...], swapped: bool, work: Path | None, seed: int
+) -> None:
     with TemporaryDirectory() as scratch:
         networks = load_networks(scorecard, data, work or Path(scratch), swapped=swapped)
         trials = [Trial(network, train(network.train, seed)) for network in networks]

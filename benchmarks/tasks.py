@@ -18,22 +18,21 @@ from unittest.mock import patch
 import polars as pl
 
 import zeekml
-from zeekml.incidents.triage import Triage
 from zeekml.commands.main import main
-from zeekml.features.extract import measure_placed
-from zeekml.features.windows import Windows
-from zeekml.judge import Judge
+from zeekml.engine import Engine
+from zeekml.incidents.triage import Triage
 from zeekml.logs.locality import Locality
 from zeekml.logs.reader import open_log
 from zeekml.logs.survey import survey_log
 from zeekml.models.build import build_detector
 from zeekml.models.device import prepare_device
-from zeekml.models.ensemble import Member
-from zeekml.models.kinds import DEFAULT_DETECTORS, TITLES
-from zeekml.engine import Engine
+from zeekml.scoring.counters import Counters
+from zeekml.scoring.hosts import HostScorer
+from zeekml.scoring.relations import RelationScorer
 from zeekml.store import load_model
-from zeekml_training.learn import learn
-from zeekml_training.members import Plan
+from zeekml.summaries.calls import read_calls
+from zeekml.summaries.summariser import Summariser
+from zeekml_training.learn import Plan, learn
 from zeekml_training.presets import PAPER
 
 _LOG, _FOLDER, _DEVICE = (*sys.argv[2:], "", "", "")[:3]
@@ -65,19 +64,21 @@ def _score_stages(log: str) -> str:
 
     with ExitStack() as stack, open_log([log]) as opened:
         stack.enter_context(patch("zeekml.logs.formats.read_ahead", iter))
-        stack.enter_context(patch("zeekml.judge.measure_placed", timed("features", measure_placed)))
+        stack.enter_context(patch("zeekml.engine.read_calls", timed("summaries", read_calls)))
         for stage, owner, name in (
-            ("windows", Windows, "add"),
-            ("detectors", Judge, "_consult"),
-            ("alerts", Triage, "decide"),
+            ("summaries", Summariser, "summarise"),
+            ("counters", Counters, "score"),
+            ("SOVAE", RelationScorer, "score"),
+            ("sequence model", HostScorer, "score"),
+            ("incidents", Triage, "decide"),
         ):
             stack.enter_context(patch.object(owner, name, timed(stage, getattr(owner, name))))
         engine = Engine(load_model(_MODEL, prepare_device(_DEVICE)))
         batches = iter(opened)
         while (flows := timed("reading", next)(batches, None)) is not None:
-            seen.update(engine.process(flows).judged.tallies, flows=len(flows))
-    shares = " and ".join(f"{TITLES[name]} {seen[name] / seen['flows']:.2%}" for name in DEFAULT_DETECTORS)
-    return f"{_split(seconds)}; flows seen by {shares}"
+            seen.update(engine.process(flows).tallies, flows=len(flows))
+    shares = " and ".join(f"{100 * seen[name] / seen['flows']:.1f} of {name}" for name in ("relations", "hosts"))
+    return f"{_split(seconds)}; summaries for 100 flows: {shares}"
 
 
 def _train_stages(log: str) -> str:
@@ -94,18 +95,18 @@ def _train_stages(log: str) -> str:
 
 
 def _paper_preset(log: str) -> str:
-    """Every flow through detectors of the papers' sizes. Their weights are random, which does not affect the time."""
+    """Detectors of the papers' sizes. Their weights are random, which does not affect the time."""
     model = load_model(_MODEL, device := prepare_device(_DEVICE))
 
-    def resized(name: str, member: Member) -> Member:
-        detector = build_detector(name, vars(member.detector.config) | dict(PAPER[name].sizes))
-        return replace(member, detector=detector.to(device).eval())
+    def resized(name: str, scorer: RelationScorer | HostScorer) -> RelationScorer | HostScorer:
+        detector = build_detector(name, vars(scorer.detector.config) | dict(PAPER[name].sizes))
+        return replace(scorer, detector=detector.to(device).eval())
 
-    members = {name: resized(name, member) for name, member in model.members.items()}
-    engine = Engine(replace(model, members=members), with_scores=True)
+    scorers = {name: resized(name, scorer) for name, scorer in model.learned.items()}
+    engine = Engine(replace(model, scorers={**model.scorers, **scorers}))
     with open_log([log]) as opened:
         for flows in opened:
-            engine.judge(flows)
+            engine.find(flows)
     return ""
 
 

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from zeekml.baseline.baseline import HostBaseline
 from zeekml.models.kinds import SOVAE
+from zeekml.models.one_sided_sovae import OneSidedSovae
 from zeekml.scoring import hosts, relations
 from zeekml.scoring.findings import length
 from zeekml.scoring.hosts import HostScorer
@@ -30,12 +31,13 @@ Learned = TypeVar("Learned", RelationScorer, HostScorer)
 
 # The least errors, in natural-log units, that are a surprise of 1. Calibration can only raise them: in a short or
 # uniform log, anything at all would look extreme.
-LEAST_RELATION_ERROR, LEAST_HOST_ERROR = 2.6, 2.5
+LEAST_RELATION_ERROR, LEAST_HOST_ERROR = 2.2, 2.5
 _MOST_OVER_LEAST = 1.5  # so that attacks in the log cannot blind a scorer
-_OUTLIER = 1.4  # times the least error; what the other folds miss by more is not fitted, as it may be an attack
+_OUTLIER = 1.1  # times the least error; what the other folds miss by more is not fitted, as it may be an attack
 _MAY_BE_ATTACK = 2.0  # and what they miss by this much does not set the scale
 _FOLDS, _CHANCE = 3, 3
 _PAIRS = 192
+_DISTRUST, _PRIOR_ROWS = 0.4, 10
 # Browsing makes these counts large too. A host with so much of any other is not fitted, whoever else did the same.
 _HARMLESS_KINDS, _MOST_HOST_EXCESS = (Kind.CONTEXT, Kind.VARIETY), 4.0
 
@@ -59,9 +61,18 @@ def fit_relation_scorer(sample: Sample, selection: Selection, fitting: Fitting) 
             rows.take(columns, axis=1) / relations.SCALE,
         )
         detector = fit_detector(SOVAE, x, recipe, fitting.seed, fitting.device, advance, len(selection.x_ii), inflate)
+        assert isinstance(detector, OneSidedSovae)
+        detector.precision.copy_(torch.from_numpy(_precision(rows)[columns]))
         return RelationScorer(detector, selection.features, LEAST_RELATION_ERROR)
 
     return _fit_and_calibrate(fit, sample, np.ones(len(sample.inputs), bool), fitting, by_owner=True)
+
+
+def _precision(rows: Rows) -> Rows:
+    """Each feature's weight falls with its root mean square, over the relations that are not trivial."""
+    stirring = rows[length(rows[:, : len(relations.ESSENTIAL)]) > 1]
+    spread: Rows = np.sqrt(np.square(stirring).sum(0) / (len(stirring) + _PRIOR_ROWS))
+    return 1 / (1 + _DISTRUST * spread)
 
 
 def fit_host_scorer(

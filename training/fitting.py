@@ -12,6 +12,7 @@ from zeekml.models.build import build_detector
 from zeekml.models.detector import Detector
 from zeekml.models.device import mixed_precision
 from zeekml.models.kinds import SOVAE
+from zeekml.models.one_sided_sovae import OneSidedSovae
 from zeekml.models.som import Som
 from zeekml.models.sovae import Sovae
 
@@ -50,13 +51,13 @@ def fit_detector(
     if isinstance(detector, Sovae):
         for som, part in zip((detector.som_i, detector.som_ii), detector.split(x), strict=True):
             fit_som(som, part, recipe.schedule.som_rate)
-        if detector.config.pairs:
-            _choose_pairs(detector, x)
+    if isinstance(detector, OneSidedSovae):
+        _choose_pairs(detector, x)
     descend(detector, x, recipe.schedule, advance, inflate)
     return detector
 
 
-def _choose_pairs(sovae: Sovae, x: Tensor) -> None:
+def _choose_pairs(sovae: OneSidedSovae, x: Tensor) -> None:
     """Keep the most used pairs of neurons. If there is room to spare, they are repeated."""
     x_i, x_ii = sovae.split(x)
     pairs, counts = torch.stack([sovae.som_i(x_i), sovae.som_ii(x_ii)], 1).unique(dim=0, return_counts=True)

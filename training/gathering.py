@@ -136,9 +136,7 @@ def _levels(relations: pl.DataFrame) -> Iterable[pl.DataFrame]:
     sums, inbound = pl.col("flows", "hours").sum(), pl.col("direction") == Direction.INBOUND
 
     def own(rows: pl.DataFrame, level: str, names: Collection[str] = (), member: pl.Expr = _OWN) -> pl.DataFrame:
-        return rows.group_by(key=level).agg(
-            sums, *(pl.col(name).max() for name in names), members=member.n_unique()
-        )
+        return rows.group_by(key=level).agg(sums, *(pl.col(name).max() for name in names), members=member.n_unique())
 
     def shared(rows: pl.DataFrame, level: str, names: Collection[str], *, of_outsiders: bool = False) -> pl.DataFrame:
         callers = rows.group_by("caller", key=level).agg(sums, pl.col(names).max())
@@ -156,7 +154,12 @@ def _levels(relations: pl.DataFrame) -> Iterable[pl.DataFrame]:
     yield own(honest.filter(pl.col("route") != pl.col("shared")), "route", member=pl.col("caller"))
     # Outsiders are not the site's hosts: the loudest of them is part of the local service's own past.
     # A closed port is not made familiar by their knocking.
-    yield shared(relations.filter(inbound).with_columns(pl.col("hours") * pl.col("is_served")), "shared", _OF_RELATION, of_outsiders=True)
+    yield shared(
+        relations.filter(inbound).with_columns(pl.col("hours") * pl.col("is_served")),
+        "shared",
+        _OF_RELATION,
+        of_outsiders=True,
+    )
     for level in ("service", "network"):
         yield shared(honest, level, BY_SERVICE)
         yield own(relations.filter(inbound), level, member=pl.col("host"))

@@ -18,8 +18,8 @@ from zeekml.logs.flows import Direction, Flows
 from zeekml.scoring.budget import THRESHOLDS
 from zeekml.scoring.busy_hosts import BusyHosts
 from zeekml.scoring.findings import NOTABLE
-from zeekml.summaries.measures import Kind
 from zeekml.scoring.model import Model
+from zeekml.summaries.measures import Kind
 from zeekml.summaries.tables import Table
 from zeekml.units import DAY
 
@@ -73,7 +73,12 @@ def replay(batches: Iterable[tuple[Flows, Model, int]], parts: Parts, seed: int,
     incidents = set(map(incident_id, left_out["incident"].unique()))
     suspects = [notice for notice in suspects if notice.incident in incidents]
     return Replay(
-        counts, worst, _busy_hosts(room), suspects, left_out.select("level", "key", "first", "last", "parts").unique(), list(recent)
+        counts,
+        worst,
+        _busy_hosts(room),
+        suspects,
+        left_out.select("level", "key", "first", "last", "parts").unique(),
+        list(recent),
     )
 
 
@@ -96,7 +101,9 @@ def _busy_hosts(room: pl.DataFrame) -> BusyHosts:
 
 def _merge(tables: list[pl.DataFrame]) -> pl.DataFrame:
     subjects = pl.concat(tables, how="diagonal").group_by("incident", "day", "host", "side", "family", "level", "key")
-    merged = subjects.agg(pl.col("first", "part").min(), pl.col("last", "score", "doubt").max(), pl.col("parts").bitwise_or())
+    merged = subjects.agg(
+        pl.col("first", "part").min(), pl.col("last", "score", "doubt").max(), pl.col("parts").bitwise_or()
+    )
     return merged.top_k(_MAX_ROWS, by=["score", "key", "incident", "day"])
 
 

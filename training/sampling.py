@@ -13,7 +13,6 @@ from zeekml.scoring.hosts import host_inputs
 from zeekml.scoring.relations import fingerprints, relation_inputs
 from zeekml.summaries.measures import HOST_MEASURES, INTERVAL, STEPS, Kind
 from zeekml.summaries.summariser import Summaries
-
 from zeekml.summaries.tables import Table
 
 from .parts import PARTS, distant
@@ -45,12 +44,19 @@ class Sampler:
     def add(self, summaries: Summaries, part: int) -> None:
         calls, inputs = summaries.calls, relation_inputs(summaries)
         rows = pl.DataFrame(
-            {name: calls[name] for name in ("host", "pair", "relation")} | {"witness": witnesses(calls, summaries.facts)}
+            {name: calls[name] for name in ("host", "pair", "relation")}
+            | {"witness": witnesses(calls, summaries.facts)}
             | {"size": length(inputs), "print": fingerprints(inputs), "inputs": inputs}
         )
         self._relations = [_thin_relations(pl.concat([*self._relations, self._drawn(rows, part)]))]
         calls, steps = calls[summaries.host_rows], summaries.intervals
-        keys = pl.DataFrame({"host": calls["host"], "witness": witnesses(calls, summaries.facts[summaries.host_rows]), "interval": calls["clock"] // INTERVAL})
+        keys = pl.DataFrame(
+            {
+                "host": calls["host"],
+                "witness": witnesses(calls, summaries.facts[summaries.host_rows]),
+                "interval": calls["clock"] // INTERVAL,
+            }
+        )
         rows = self._drawn(keys.with_columns(steps=steps.reshape(-1, STEPS * len(_NAMES))), part)
         rows = rows.unique(["host", "interval"], keep="last", maintain_order=True)
         whole = pl.concat([*self._hosts, rows]).unique(["host", "interval"], keep="last", maintain_order=True)

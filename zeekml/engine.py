@@ -49,7 +49,11 @@ class _Shard:
         findings = Findings(found, batch.flows.take(facts["row"]), summaries.calls.take(found["summary"]), facts)
         scores = self._latest.of(batch.calls, summaries, scored, model.budget.threshold) if self._latest else {}
         tallies = {"relations": len(summaries.facts), "hosts": len(summaries.host_rows)}
-        return Found(model.busy_hosts.discount(findings), scores, tallies | {"of_new_hosts": int(summaries.facts["is_new_host"].sum())})
+        return Found(
+            model.busy_hosts.discount(findings),
+            scores,
+            tallies | {"of_new_hosts": int(summaries.facts["is_new_host"].sum())},
+        )
 
 
 class Engine:

@@ -19,9 +19,7 @@ class SovaeConfig:
     latent: int = 6
     beta: float = 0.01  # the reconstruction terms are sums over features scaled to [0, 1], so they are small
     rho: float = 0.0  # only rows with over this many times the mean error train the second decoder
-    # With room for this many pairs of neurons, the model is one-sided: a row's labels are those of the nearest pair
-    # that training used, and being smaller than that costs nothing.
-    pairs: int = 0
+    pairs: int = 0  # of neurons, which only OneSidedSovae has
 
 
 class LabelledLinear(nn.Module):
@@ -54,8 +52,7 @@ class Decoder(nn.Module):
 class Sovae(Detector):
     """Its scores by row are the reconstruction error and the quantization error."""
 
-    block, scores = 128, 2
-    pairs: Tensor
+    block, scores = 512, 2
 
     def __init__(self, config: SovaeConfig) -> None:
         super().__init__()
@@ -66,23 +63,13 @@ class Sovae(Detector):
         self.posterior = nn.Linear(config.hidden, 2 * config.latent)
         self.decoder_1 = Decoder(config)
         self.decoder_2 = Decoder(config)
-        self.register_buffer("pairs", torch.zeros(config.pairs, 2, dtype=torch.long))
-        if config.pairs:
-            for decoder in (self.decoder_1, self.decoder_2):
-                nn.init.constant_(decoder.output.bias, -3)  # such inputs are mostly zero
-        else:
-            self.block = 512
 
     def split(self, x: Tensor) -> tuple[Tensor, Tensor]:
         return x[:, : self.config.features_i], x[:, self.config.features_i :]
 
     def labels(self, x: Tensor) -> tuple[Tensor, Tensor]:
         x_i, x_ii = self.split(x)
-        if not self.config.pairs:
-            return self.som_i(x_i), self.som_ii(x_ii)
-        distances = self.som_i.beyond(x_i)[:, self.pairs[:, 0]] + self.som_ii.beyond(x_ii)[:, self.pairs[:, 1]]
-        nearest = self.pairs[distances.min(1).indices]  # [rows, 2]
-        return nearest[:, 0], nearest[:, 1]
+        return self.som_i(x_i), self.som_ii(x_ii)
 
     def loss(self, x: Tensor, seen: Tensor | None = None) -> Tensor:
         """Equation 5: E1, plus E2 weighted by E1, plus beta times the KL divergence."""
@@ -97,17 +84,24 @@ class Sovae(Detector):
         total: Tensor = error_1 + weights * error_2 + self.config.beta * divergence
         return total.mean()
 
-    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        x_i, x_ii = self.split(x)
-        labels = self.labels(x)
+    def residuals(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Return what the decoders leave of X_I, and what the maps leave of X_I and of X_II."""
+        (x_i, x_ii), labels = self.split(x), self.labels(x)
         z = self.posterior(self.encoder(x, labels))[:, : self.config.latent]  # the mean, so scores are repeatable
         rebuilt = x_i - (self.decoder_1(z, x_ii, labels) + self.decoder_2(z, x_ii, labels)) / 2
         mapped_i = x_i - self.som_i.weights.index_select(0, labels[0])
         mapped_ii = x_ii - self.som_ii.weights.index_select(0, labels[1])
-        counted = [error.relu() if self.config.pairs else error for error in (rebuilt, mapped_i, mapped_ii)]
-        by_row = torch.stack([counted[0].square().mean(1), counted[1].square().sum(1) + counted[2].square().sum(1)], 1)
+        return rebuilt, mapped_i, mapped_ii
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        rebuilt, mapped_i, mapped_ii = self.residuals(x)
         # The decoders are handed X_II, so its own map alone can judge it.
-        return by_row, torch.cat([(rebuilt + mapped_i) / 2, mapped_ii], 1)  # [rows, 2], [rows, features]
+        by_feature = torch.cat([(rebuilt + mapped_i) / 2, mapped_ii], 1)  # [rows, features]
+        return self.row_errors(rebuilt, mapped_i, mapped_ii), by_feature
+
+    @staticmethod
+    def row_errors(rebuilt: Tensor, mapped_i: Tensor, mapped_ii: Tensor) -> Tensor:
+        return torch.stack([rebuilt.square().mean(1), mapped_i.square().sum(1) + mapped_ii.square().sum(1)], 1)
 
 
 def _weights(error: Tensor, rho: float) -> Tensor:

@@ -26,6 +26,7 @@ _UNITS = np.array([MEASURES[PLACES[name]].unit for name in SIZES], np.float32)
 # Times the unit: for time connected where that is usual, for bytes from outside, for bytes sent in DNS names, and for
 # bursts of calls to a service that the host knows.
 _IDLE, _DOWNLOADS, _NAMES, _KNOWN = 300, 1e5, 0.02, 2
+_CLOCKWORK = 1.5  # the weight of calls that are both steady and alike
 _PUBLIC = 0.6  # the weight of outsiders' calls to a public service, which bots make all day
 # Inputs are in natural-log units, and these are worth as much as being e to this power times too large.
 _FIRST_ACCESS, _NEW_PEER, _NEW_PORT = 3.0, 1.0, 2.0
@@ -51,7 +52,7 @@ def relation_inputs(summaries: Summaries) -> NDArray[np.float32]:
     # A person's calls may be steady and alike now and then. A program's nearly all are.
     counts, steady, alike = (SIZES.index(name) for name in ("calls", "beats", "repeats"))
     share = np.minimum(observed[:, steady], observed[:, alike]) / np.maximum(observed[:, counts], 1)
-    clockwork = np.minimum(sizes[:, steady], sizes[:, alike]) * np.minimum(share, 1)
+    clockwork = _CLOCKWORK * np.minimum(sizes[:, steady], sizes[:, alike]) * np.minimum(share, 1)
     large = np.minimum(length(sizes) / _FULLY_NEW_FROM, 1)
     # A new port matters less if Zeek knows the protocol that is spoken on it.
     new_port = large * np.where(calls["is_recognised"], _NEW_PORT / 2, _NEW_PORT)
@@ -60,7 +61,9 @@ def relation_inputs(summaries: Summaries) -> NDArray[np.float32]:
         *(new_port / (1 + facts[name]) for name in ("host_service_hours", "service_hours")),
     )
     traits = outbound & ~calls["is_recognised"], facts["failed_share"] > 0.5, calls["is_lookup"]
-    inputs = np.column_stack([sizes, access, clockwork, *novelty, outbound, internal, inbound, *(large * each for each in traits)])
+    inputs = np.column_stack(
+        [sizes, access, clockwork, *novelty, outbound, internal, inbound, *(large * each for each in traits)]
+    )
     rounded: NDArray[np.float32] = (np.rint(inputs * _STEPS) / _STEPS).astype(np.float32)
     return rounded
 
@@ -81,7 +84,7 @@ class RelationScorer:
         columns = [FEATURES.index(name) for name in self.features]
         raw, by_feature = self.detector.errors(inputs.take(columns, axis=1) / np.float32(SCALE))
         errors = np.zeros_like(inputs)
-        errors[:, columns] = SCALE * np.maximum(by_feature, 0)
+        errors[:, columns] = SCALE * by_feature
         return errors, raw
 
     def score(self, summaries: Summaries) -> Scored:

@@ -83,7 +83,9 @@ def lay_quiet_attacks(office: Office, hour: int) -> list[Attack]:
         Attack(
             "lateral movement",
             f"{mover} runs commands on {target} over WinRM",
-            flows(every(MINUTE, 4) + 8 * HOUR, mover, target, 5985, service="http", duration=20, sent=9000, received=6000),
+            flows(
+                every(MINUTE, 4) + 8 * HOUR, mover, target, 5985, service="http", duration=20, sent=9000, received=6000
+            ),
         ),
         Attack(
             "shell",

@@ -203,9 +203,10 @@ def _discount(flow: Record, call: Record) -> None:
         routine = housekeeping or (udp and (DISCOVERY[port] or DISCOVERY[flow["orig_p"]] or answer))
     else:
         call["is_download"] = call["received"] > max(_DOWNLOAD, 20 * call["sent"])
-        routine = multicast or call["is_download"]
+        routine = multicast
     keeps_time = udp and port == NTP and flow["orig_bytes"] <= _NTP_PACKET * max(flow["orig_pkts"], 1)
-    call["weight"] = CHATTER if routine or keeps_time or call["is_reply"] else 1
+    is_chatter = routine or keeps_time or call["is_reply"]
+    call["weight"] = CHATTER / 4 if call["is_download"] else CHATTER if is_chatter else 1
     is_free = housekeeping or (udp and _is_conference(flow, call))
     call["volume_weight"] = _CONFERENCE if is_free else CHATTER**2 if multicast else CHATTER if keeps_time else 1
 
