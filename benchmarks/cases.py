@@ -43,6 +43,10 @@ class Tally:
         return sum(self.caught.values())
 
     @property
+    def misses(self) -> list[tuple[str, str]]:
+        return sorted(case for case, hit in self.caught.items() if not hit)
+
+    @property
     def false_counts(self) -> list[int]:
         """A network that lacks a case counts as it does when quiet."""
         quiet = {network: count for (network, case), count in self.false.items() if case == "quiet"}
@@ -112,9 +116,9 @@ class Trial:
         sensitive = replace(model, scorers={**model.scorers, **keen})
         self._findings = {case: Engine(sensitive).find(flows).findings for case, flows in network.cases.items()}
 
-    def tally(self, scales: Scales = {}, notices_per_day: float | None = None) -> Tally:
+    def tally(self, scales: Scales | None = None, notices_per_day: float | None = None) -> Tally:
         network, model = self.network, replace(self.model, budget=self.model.budget.of(notices_per_day))
-        divisors = np.array([scales.get(name, 1) / (LOWEST_SCALE if name in model.learned else 1) for name in SCORERS])
+        divisors = np.array([(scales or {}).get(name, 1) / (LOWEST_SCALE if name in model.learned else 1) for name in SCORERS])
         tally = Tally({}, {}, network.quiet_attacks)
         for case, findings in self._findings.items():
             found = findings.found.copy()

@@ -38,13 +38,13 @@ _TELLING = {*relations.ESSENTIAL, *hosts.ESSENTIAL}
 _FALSE_COST = 1.0  # in missed attacks
 
 
-def _total(trials: Iterable[Trial], scales: Scales = {}, notices_per_day: float | None = None) -> Tally:
+def _total(trials: Iterable[Trial], scales: Scales | None = None, notices_per_day: float | None = None) -> Tally:
     return reduce(add, (trial.tally(scales, notices_per_day) for trial in trials))
 
 
 def default(trials: list[Trial]) -> Iterator[str]:
     tally = _total(trials)
-    yield f"default: {tally}; missed {sorted(case for case, hit in tally.caught.items() if not hit)}"
+    yield f"default: {tally}; missed {tally.misses}"
     for trial in trials:
         (low, high), raised = trial.model.budget.expected_range, tally.false[trial.network.name, "quiet"]
         days = (trial.network.cases["quiet"]["ts"].max() - trial.network.cases["quiet"]["ts"].min()) / 86400
@@ -111,7 +111,7 @@ def contamination(trials: list[Trial]) -> Iterator[str]:
             for mixed, judged in ((first, second), (second, first))
         ]
         tally = reduce(add, tallies)
-        yield f"{share:.0%} of training: {tally}; missed {sorted(case for case, hit in tally.caught.items() if not hit)}"
+        yield f"{share:.0%} of training: {tally}; missed {tally.misses}"
 
 
 def held_out(trials: list[Trial]) -> Iterator[str]:

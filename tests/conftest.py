@@ -2,7 +2,6 @@ import os
 import shutil
 from contextlib import closing
 from dataclasses import replace
-from functools import partial
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -14,7 +13,7 @@ from zeekml.simulator.attacks import lay_attacks
 from zeekml.simulator.conn_log import write_conn_log
 from zeekml.simulator.office import Office
 from zeekml.store import load_model
-from zeekml_training import members, presets
+from zeekml_training import learn, presets
 
 settings.register_profile("seeded", derandomize=True, deadline=None, suppress_health_check=list(HealthCheck))
 settings.load_profile("seeded")
@@ -71,11 +70,11 @@ def model(model_folder):
 @pytest.fixture
 def quick_training(monkeypatch):
     """Fewer rows, steps and neurons, for tests of what is done around the fitting."""
-    monkeypatch.setattr(members, "select_by_communities", partial(members.select_by_communities, rows=300))
+    monkeypatch.setattr(learn, "_MIC_ROWS", 300)
     for preset in (presets.SENSOR, presets.TABLES, presets.PAPER):
         for name, recipe in preset.items():
-            schedule = replace(recipe.schedule, steps=recipe.schedule.steps // 8, epochs=recipe.schedule.epochs // 3)
-            sizes = {key: value for key, value in recipe.sizes.items() if key != "width"}
+            schedule = replace(recipe.schedule, steps=recipe.schedule.steps // 5, epochs=recipe.schedule.epochs // 3)
+            sizes = recipe.sizes | {"width": 8} if "width" in recipe.sizes else recipe.sizes
             monkeypatch.setitem(preset, name, presets.Recipe(schedule, sizes))
 
 

@@ -9,7 +9,12 @@ from click.testing import CliRunner
 
 from zeekml.commands.main import main
 from zeekml.logs.columns import ZEEK_COLUMNS
+from zeekml.logs.locality import Locality
 from zeekml.logs.reader import open_log
+from zeekml.summaries.calls import read_calls
+from zeekml.summaries.clock import new_clock
+from zeekml.summaries.measures import RELATION_MEASURES
+from zeekml.summaries.summariser import Summariser, no_baseline
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 needs_shared = pytest.mark.skipif(not (SHARED / "data").is_dir(), reason="the reference data in ../shared is not here")
@@ -85,3 +90,27 @@ def read_notices(path):
     lines = path.read_text().splitlines()
     names = next(line for line in lines if line.startswith("#fields")).split("\t")[1:]
     return [dict(zip(names, line.split("\t"), strict=True)) for line in lines if not line.startswith("#")]
+
+
+class Summarised:
+    """A summariser that knows nothing, fed with rows."""
+
+    def __init__(self, folder):
+        self._folder, self._summariser, self._clock = folder, Summariser(0), new_clock()
+
+    def __call__(self, records):
+        """Return every flow's summary, as a dict."""
+        found = self.add(self.flows(records), every_flow=True)
+        return [
+            dict(zip(call.dtype.names + facts.dtype.names, call.item() + facts.item(), strict=True))
+            | {"call_sent": call["sent"]}
+            | {measure.name: value for measure, value in zip(RELATION_MEASURES, observed, strict=True)}
+            for call, facts, observed in zip(found.calls, found.facts, found.observed, strict=True)
+        ]
+
+    def flows(self, records):
+        return read(write(self._folder / "summarised.log", tsv(records)))
+
+    def add(self, flows, every_flow=False):
+        batch = read_calls(flows, Locality(), self._clock)
+        return self._summariser.summarise(batch, no_baseline(), every_flow=every_flow)

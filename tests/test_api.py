@@ -27,7 +27,7 @@ def test_a_path_our_frame_and_zats_score_as_the_command_does(attacked, model_fol
         "score", attacked, "--model", model_folder, "--scores", tmp_path / "scores.parquet", "--json"
     ).stdout
     scores, notices = pl.read_parquet(tmp_path / "scores.parquet"), json.loads(output)
-    assert len(notices) == 5
+    assert len(notices) == 6
     for traffic in (attacked, api.read_logs(attacked), as_zat_reads(attacked)):
         scored = api.load(model_folder).score(traffic)
         assert scored.notices["msg"].tolist() == [notice["msg"] for notice in notices]

@@ -72,7 +72,7 @@ def _precision(rows: Rows) -> Rows:
     """Each feature's weight falls with its root mean square, over the relations that are not trivial."""
     stirring = rows[length(rows[:, : len(relations.ESSENTIAL)]) > 1]
     spread: Rows = np.sqrt(np.square(stirring).sum(0) / (len(stirring) + _PRIOR_ROWS))
-    return 1 / (1 + _DISTRUST * spread)
+    return np.reciprocal(1 + _DISTRUST * spread).astype(np.float32)
 
 
 def fit_host_scorer(

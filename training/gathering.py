@@ -21,7 +21,7 @@ from zeekml.units import HOUR
 from .fitting import Advance
 from .parts import PARTS, Parts, distant
 
-MAX_ROWS, MAX_KEYS = 500_000, 400_000  # past these, the least used relations and keys are forgotten
+MAX_ROWS, MAX_KEYS = 400_000, 300_000  # past these, the least used relations and keys are forgotten
 LEVELS = ("own", "host_service", "side", "host", "responder", "shared", "route", "service", "network")
 _NAMES = [measure.name for measure in RELATION_MEASURES]
 _ROUTE = ["route_flows", "route_failures"]
@@ -109,6 +109,9 @@ class Gathered:
             "fed": summaries.facts["fed"],
             "is_served": is_local & ~calls["is_empty"] & (calls["weight"] == 1),
         }
+        # Outsiders who only knock come in millions, and count as one caller of each port.
+        knocks = (calls["direction"] == Direction.INBOUND) & ~columns["is_served"]
+        columns |= {name: np.where(knocks, ~calls["route"], calls[name]) for name in ("relation", "own", "caller")}
         return _by_relation(pl.DataFrame(columns).hstack(peaks.select(_PEAKS)))
 
 
@@ -127,9 +130,16 @@ def _compact(tables: list[pl.DataFrame]) -> pl.DataFrame:
     rows = _by_relation(pl.concat(tables))
     if len(rows) <= MAX_ROWS:
         return rows
-    # Inside the site, a relation that is forgotten would come back as lateral movement.
-    worth = [pl.col("direction") == Direction.INTERNAL, pl.len().over("own"), pl.col("relation"), pl.col("part")]
-    return rows.sort(worth, descending=True).head(MAX_ROWS)
+    # Inside the site, a relation that is forgotten would come back as lateral movement. Outside it, two callers keep
+    # a prefix familiar, and what a host seldom does goes first.
+    worth = rows.select(
+        inside=pl.col("direction") == Direction.INTERNAL,
+        vouches=pl.col("own").rank("dense").over("shared") <= 2,
+        uses=pl.len().over("own"),
+        relation="relation",
+        part="part",
+    )
+    return rows[worth.select(pl.arg_sort_by(worth.columns, descending=True)).to_series().head(MAX_ROWS)]
 
 
 def _levels(relations: pl.DataFrame) -> Iterable[pl.DataFrame]:

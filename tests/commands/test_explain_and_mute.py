@@ -54,8 +54,8 @@ def test_an_unknown_uid_says_where_it_looked():
 
 
 def test_evidence_is_kept_for_a_bounded_number_of_notices(score, monkeypatch):
-    monkeypatch.setattr("zeekml.incidents.evidence_store.MAX_CASES", 2)
-    statuses = [1, 1, 1, 0, 0]
+    monkeypatch.setattr("zeekml.incidents.evidence_store.MAX_KEPT", 2)
+    statuses = [1, 1, 1, 1, 0, 0]
     for notice, status in zip(score(), statuses, strict=True):
         zeekml("explain", notice["uid"], status=status)
 
@@ -63,7 +63,7 @@ def test_evidence_is_kept_for_a_bounded_number_of_notices(score, monkeypatch):
 def test_score_goes_on_when_evidence_cannot_be_kept(attacked, model_folder, tmp_path):
     write(tmp_path / "state" / "evidence.sqlite", "not a database")
     result = zeekml("score", attacked, "--model", model_folder, "--state", tmp_path / "state")
-    assert "5 notices" in result.stdout
+    assert "6 notices" in result.stdout
     assert "was not kept" in result.stderr
 
 

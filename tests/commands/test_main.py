@@ -38,7 +38,8 @@ def test_demo_says_it_is_simulated_and_shows_each_attack(tmp_path):
     output = zeekml("demo", "--keep", tmp_path / "demo").stdout
     notices = read_notices(tmp_path / "demo" / "notice.log")
     assert "simulated" in output
-    assert [notice["note"][8:] for notice in notices] == ["Scan", "Flood", "Beacon", "Flood", "Unusual_Transfer"]
+    twice = ["Beacon", "Flood", "Lateral_Movement", "Unusual_Transfer"]
+    assert sorted(notice["note"][8:] for notice in notices) == sorted(["Beacon", "Long_Connection", "Scan", *2 * twice])
     assert all(notice["msg"] in output for notice in notices)
 
 

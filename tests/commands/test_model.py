@@ -80,7 +80,7 @@ def test_an_alert_on_a_familiar_service_is_not_learned_and_the_service_stays_fam
     assert re.findall(r"UTC  (\w+)", zeekml("score", log).stdout) == re.findall(r"UTC  (\w+)", before)
 
 
-def test_an_episode_that_training_left_out_can_be_explained_muted_and_then_learned(office, attacks, tmp_path):
+def test_an_incident_that_training_left_out_can_be_explained_muted_and_then_learned(office, attacks, tmp_path):
     scan = attacks["scan"].flows
     write_conn_log(log := tmp_path / "conn.log", office.hours(range(24)), [scan.with_columns(scan["ts"] - 86400)])
     uid = re.search(r"uid (\S+)", zeekml("train", log).stdout)[1]
@@ -113,4 +113,4 @@ def test_retraining_learns_a_rollout_that_was_muted_and_never_a_beacon(tmp_path)
     by_day = [[cause(notice) for notice in notices] for notices in live_through(tmp_path, 10, 9, every=2, mute_after=1)]
     assert [day.count("beacon") for day in by_day] == [1] * 9
     assert 4 <= sum(day.count("rollout") for day in by_day) <= 7
-    assert by_day[-2:] == [["beacon"]] * 2  # though the rule has expired
+    assert [sorted(day) for day in by_day[-2:]] == [["beacon", "hourly beacon"]] * 2  # though the rule has expired

@@ -40,7 +40,7 @@ def test_in_a_browser_it_filters_and_opens_incidents_with_no_error_or_request(
         page.goto(report.as_uri())
         shown = page.locator(".incident:visible")
         peaks = list(map(float, shown.locator("summary b").all_inner_texts()))
-        assert (len(peaks), peaks) == (5, sorted(peaks, reverse=True))
+        assert (len(peaks), peaks) == (6, sorted(peaks, reverse=True))
         page.select_option("#type", "Flood")
         assert shown.count() == 2
         page.select_option("#type", "")

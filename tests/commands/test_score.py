@@ -60,12 +60,7 @@ def test_scores_are_finite_and_one_for_each_flow_whatever_zeek_got_wrong(score, 
     with (tmp_path / "scores.csv").open() as file:
         scores = list(csv.DictReader(file))
     assert [line["uid"].encode() for line in scores] == read(log)["uid"].tolist()
-    assert all(
-        math.isfinite(float(line[name]))
-        for line in scores
-        for name in ("score", "reconstruction_error", "quantization_error")
-    )
-    assert [index for index, line in enumerate(scores) if line["window_error"]] == [7, 15, 23]
+    assert all(math.isfinite(float(value)) for line in scores for name, value in line.items() if name != "uid")
 
 
 def test_scoring_never_changes_the_model_or_its_answer(score, attacked, model_folder):
@@ -124,14 +119,14 @@ def test_scores_go_alone_to_stdout_or_compressed_to_a_gz_name(score, attacked, t
     piped = score(attacked, "--scores", "-")
     score(attacked, "--scores", tmp_path / "scores.csv.gz")
     assert gzip.decompress((tmp_path / "scores.csv.gz").read_bytes()) == piped.stdout_bytes
-    assert "5 notices" in piped.stderr
+    assert "6 notices" in piped.stderr
 
 
 def test_the_notice_log_is_whole_when_nobody_reads_stdout(attacked, model_folder, tmp_path):
     command = [sys.executable, "-m", "zeekml", "score", attacked, "--model", model_folder, "--notices", tmp_path / "n"]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
         process.stdout.close()
-    assert len(read_notices(tmp_path / "n")) == 5
+    assert len(read_notices(tmp_path / "n")) == 6
 
 
 def test_another_networks_model_is_questioned(score, attacked, tmp_path):
@@ -144,7 +139,7 @@ def test_json_notices_hold_what_the_tsv_ones_do(attacked, model_folder, tmp_path
     for name in ("notice.log", "notice.json"):
         zeekml("score", attacked, "--model", model_folder, "--notices", tmp_path / name, "--jobs", 1 + len(name) % 2)
     records = list(map(json.loads, (tmp_path / "notice.json").read_text().splitlines()))
-    assert len(records) == 5
+    assert len(records) == 6
     for record, cells in zip(records, read_notices(tmp_path / "notice.log"), strict=True):
         assert list(record) == [name for name, cell in cells.items() if cell != "-"]
         assert (record["ts"], record["p"], record["msg"]) == (float(cells["ts"]), int(cells["p"]), cells["msg"])

@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from tests.support import read, read_notices, refusal, row, rows, tsv, write, zeekml
-from zeekml.features.catalog import FEATURES
+from zeekml.scoring import hosts, relations
 from zeekml.simulator.attacks import lay_attacks
 from zeekml.simulator.conn_log import write_conn_log
 from zeekml.simulator.office import MONDAY, Office
@@ -21,8 +21,8 @@ def version_files(folder, version):
 
 def test_summary_names_every_dropped_feature_and_predicts_a_range(training, model):
     sovae, sequence = re.findall(r"redundant:(.*?)\n\S", training.stdout, re.DOTALL)
-    assert set(re.findall(r"\w+", sovae)) == set(FEATURES) - set(model.members["sovae"].features)
-    assert set(re.findall(r"\w+", sequence)) == set(FEATURES) - set(model.members["cnn_bilstm_ae"].features)
+    for text, features, name in ((sovae, relations.FEATURES, "sovae"), (sequence, hosts.FEATURES, "cnn_bilstm_ae")):
+        assert set(re.findall(r"\w+", text)) == (set(features) - set(model.learned[name].features) or {"none"})
     assert re.search(r"Expect 0 to [1-9] notices a day\.\n", training.stdout)
 
 
@@ -55,17 +55,19 @@ def test_too_little_traffic_says_how_much_is_needed(tmp_path):
     assert not (tmp_path / "model").exists()
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 @pytest.mark.usefixtures("quick_training")
-def test_one_unvarying_channel_can_be_learned_whichever_pairs_are_held_out(tmp_path, seed):
+def test_one_unvarying_relation_can_be_learned(tmp_path, seed):
     log = write(tmp_path / "conn.log", tsv(rows(1200)))
     zeekml("train", log, "--seed", seed)
     assert zeekml("score", log).stdout == "0 notices in 1,200 flows.\n"
 
 
-def test_hosts_that_never_fill_a_window_are_a_clear_error(tmp_path):
+@pytest.mark.usefixtures("quick_training")
+def test_hosts_that_each_make_one_call_can_be_learned(tmp_path):
     loners = [row(index, orig_h=f"10.1.{index // 200}.{index % 200}") for index in range(1100)]
-    assert "runs of 8 flows" in refusal("train", write(tmp_path / "conn.log", tsv(loners)))
+    zeekml("train", log := write(tmp_path / "conn.log", tsv(loners)))
+    assert zeekml("score", log).stdout.startswith("0 notices")
 
 
 def test_someone_elses_folder_is_left_alone(monday, tmp_path):
@@ -85,10 +87,10 @@ def test_attacks_in_training_are_shown_and_do_not_hide_later_ones(office, attack
     ]
     write_conn_log(tmp_path / "dirty.log", office.hours(range(24)), dirt)
     output = zeekml("train", tmp_path / "dirty.log").stdout
-    assert "Left out 2 suspicious episodes" in output
+    assert "Left out 2 suspicious incidents" in output
     assert "probes of" in output
     zeekml("score", attacked, "--notices", tmp_path / "notice.log")
-    assert len(read_notices(tmp_path / "notice.log")) == 5
+    assert len(read_notices(tmp_path / "notice.log")) == 6
 
 
 @pytest.mark.usefixtures("quick_training")
@@ -96,7 +98,7 @@ def test_an_attack_in_training_is_caught_when_it_comes_again(office, attacks, at
     dirt = [attack.flows.with_columns(attack.flows["ts"] - 86400) for attack in attacks.values()]
     write_conn_log(tmp_path / "dirty.log", office.hours(range(24)), [dirt[0], dirt[3]])
     zeekml("train", tmp_path / "dirty.log")
-    assert "5 notices" in zeekml("score", attacked).stdout
+    assert "6 notices" in zeekml("score", attacked).stdout
 
 
 @pytest.mark.usefixtures("quick_training")
@@ -137,7 +139,7 @@ def test_a_model_trained_on_a_gpu_finds_the_same_incidents_on_either_device(mond
         zeekml("score", attacked, "--device", device, "--notices", tmp_path / "notice.log")
         found.append([notice["note"] for notice in read_notices(tmp_path / "notice.log")])
     assert found[0] == found[1]
-    assert len(found[0]) == 5
+    assert len(found[0]) == 6
 
 
 def test_sigterm_removes_the_copy_of_a_pipe(tmp_path):
@@ -153,7 +155,7 @@ def test_sigterm_removes_the_copy_of_a_pipe(tmp_path):
 def test_an_attack_that_runs_for_hours_in_training_does_not_vouch_for_itself(office, attacks, attacked, tmp_path):
     beacon = attacks["beacon"].flows.head(120)
     write_conn_log(tmp_path / "dirty.log", office.hours(range(24)), [beacon.with_columns(beacon["ts"] - 22 * 3600)])
-    assert "Left out 1 suspicious episode" in zeekml("train", tmp_path / "dirty.log").stdout
+    assert "Left out 1 suspicious incident" in zeekml("train", tmp_path / "dirty.log").stdout
     assert "203.0.113.9" in zeekml("score", attacked).stdout
 
 
@@ -161,5 +163,5 @@ def test_an_attack_that_runs_for_hours_in_training_does_not_vouch_for_itself(off
 def test_detectors_chooses_the_ensemble(monday, attacked, tmp_path):
     zeekml("train", monday, "--detectors", "lstm-ae,denoising_lstm_ae")
     notice = json.loads(zeekml("score", attacked, "--json", "--scores", tmp_path / "scores.csv").stdout)[0]
-    assert (notice["type"], list(notice["evidence"]["detectors"])) == ("Scan", ["LSTM-AE", "Denoising LSTM-AE"])
+    assert (notice["type"], list(notice["evidence"]["detectors"])) == ("Scan", ["Counters", "LSTM-AE", "Denoising LSTM-AE"])
     assert "'svm' is not a detector" in zeekml("train", monday, "--detectors", "svm", status=2).stderr

@@ -59,7 +59,7 @@ def test_a_crash_repeats_no_notice(sensor, attacked, tmp_path):
     daemon.wait()
     sensor.daemon("--follow", attacked)
     until(lambda: sensor.scored() == flows)
-    assert len(sensor.notices(NOTICES)) == 5
+    assert len(sensor.notices(NOTICES)) == 6
 
 
 def test_a_half_written_model_and_a_bad_allowlist_are_refused_and_good_ones_taken(sensor, lines, tmp_path):
@@ -98,7 +98,7 @@ def test_a_full_disk_stops_no_scoring_and_loses_no_notice(sensor, lines, tmp_pat
     assert (tmp_path / NOTICES).read_text() == ""
     resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
     until(sensor.is_healthy)
-    assert len([notice for notice in sensor.notices(NOTICES) if notice["src"] != "-"]) == 5
+    assert len([notice for notice in sensor.notices(NOTICES) if notice["src"] != "-"]) == 6
     zeekml("explain", sensor.notices(NOTICES)[0]["uid"], "--state", tmp_path / "state")
 
 

@@ -121,8 +121,8 @@ def test_shadow_raises_nothing_in_zeek(sensor, calls):
 
 def test_scripts_of_another_protocol_fail_the_health_check(sensor, calls):
     sensor.daemon()
-    calls().play(WELCOME.replace("welcome 1", "welcome 2"))
-    until(lambda: "speak protocol '2'" in sensor.get("/health")[1])
+    calls().play(WELCOME.replace("welcome 2", "welcome 1"))
+    until(lambda: "speak protocol '1'" in sensor.get("/health")[1])
     assert sensor.get("/health")[0] == 503
 
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from zeekml.models.build import build_detector
 from zeekml.models.device import prepare_device
 from zeekml_training.fitting import fit_detector
-from zeekml_training.presets import PAPER, SENSOR
+from zeekml_training.presets import PAPER, TABLES
 
 DETECTORS = {
     "sovae": ("sovae", 2, (3000,)),
@@ -27,7 +27,7 @@ def fitted(request):
     x = (hidden * [1, 0.8, 0.6, 0.9, 0.5, 0] + random.random((*shape, 6)) * [0.02, 0.02, 0.02, 0.02, 0.02, 0]).astype(
         "f4"
     )
-    return fit_detector(name, x, SENSOR[name], 0, prepare_device("cpu"), features_ii=features_ii), x
+    return fit_detector(name, x, TABLES[name], 0, prepare_device("cpu"), features_ii=features_ii), x
 
 
 def test_what_was_learned_is_rebuilt_far_better_than_by_its_mean(fitted):

@@ -32,7 +32,7 @@ def test_a_network_full_of_short_lived_pollers_gets_a_higher_bar(office, model_f
     assert notices(day_with_pollers(1)) <= 5
 
 
-def test_one_hosts_many_episodes_do_not_raise_everyones_threshold(office, tmp_path):
+def test_one_hosts_many_incidents_do_not_raise_everyones_threshold(office, tmp_path):
     random = np.random.default_rng(0)
     implants = [
         connections(random, MONDAY + 10 * HOUR + 30 * np.arange(40), "10.0.1.10", f"{100 + n}.0.0.1", 443, sent=300)

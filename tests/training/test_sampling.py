@@ -1,30 +1,21 @@
 import numpy as np
 
-from tests.support import read
-from zeekml.features.catalog import FEATURES
-from zeekml.features.context import new_context
-from zeekml.features.extract import measure
-from zeekml.features.keys import KEYS
-from zeekml_training.sampling import Reservoir, Sampler, excess_over_floors
+from tests.support import Summarised, row
+from zeekml.scoring.findings import length
+from zeekml_training import sampling
+from zeekml_training.sampling import Sampler
 
 
-def test_the_sample_is_bounded_and_keeps_a_rare_host_and_a_rare_service():
-    reservoir = Reservoir(200, (), np.random.default_rng(0))
-    for batch in range(20):
-        keys, numbers = np.zeros(5000, KEYS), np.arange(5000, dtype=np.uint64) + 5000 * batch
-        keys["host"], keys["service"] = numbers == 17, numbers == 60_000
-        reservoir.add(np.zeros((5000, len(FEATURES)), np.float32) + numbers[:, None], numbers, keys)
-        assert len(reservoir.values) <= 200
-    assert {17, 60_000} < set(reservoir.pairs)
-    assert (reservoir.values[:, 0] == reservoir.pairs).all()
-    assert 40_000 < np.median(reservoir.pairs) < 60_000
-
-
-def test_no_model_is_fitted_on_a_pair_that_calibrates_it(monday, model):
-    sampler = Sampler(seed=0, quarter=0)
-    batch = measure(read(monday), model.locality, model.knowledge, new_context(0))
-    sampler.add(batch, excess_over_floors(batch))
-    held_out = set(sampler.flows.held_out.pairs)
-    fitted = set(sampler.flows.fit.pairs) | set(sampler.windows.fit.pairs.ravel())
-    assert 0.2 < len(held_out) / len(held_out | fitted) < 0.3
-    assert not held_out & fitted
+def test_the_sample_is_bounded_keeps_a_rare_hosts_largest_and_gives_a_busy_relation_one_row(tmp_path, monkeypatch):
+    monkeypatch.setattr(sampling, "RELATIONS", 40)
+    random, sampler, summarised = np.random.default_rng(0), Sampler(seed=0), Summarised(tmp_path)
+    rare = summarised.add(summarised.flows([row(orig_h="10.0.0.99", duration=900, resp_p=22)]))
+    sampler.add(rare, part=0)
+    for batch in range(10):
+        flows = summarised.flows([row(batch, orig_pkts=10**6)]).repeat(2000)
+        flows["resp_h"]["low"][:1000] += random.integers(2**30, size=1000, dtype=np.uint64)
+        flows["orig_bytes"], flows["duration"] = random.lognormal(12, 3, 2000).round(), random.uniform(0, 1, 2000)
+        sampler.add(summarised.add(flows), part=0)
+    sample = sampler.relations()
+    assert len(sample.inputs) == len(set(sample.owners)) <= 40
+    assert length(sample.inputs[sample.owners == rare.calls["pair"][0]]) > 2

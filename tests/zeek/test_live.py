@@ -141,7 +141,7 @@ def test_another_protocol_version_is_one_notice_and_nonsense_is_ignored(sensor):
     for head in ("", "ack", "ack x y", "finding a", "hello 99 a", "hello 99 a"):
         transport.send(Message(head, "\t"))
     assert until(lambda: transport.receive(0.1)) == [Message("raised a")]
-    assert until(lambda: transport.receive(0.1)) == [Message("welcome 1")]
+    assert until(lambda: transport.receive(0.1)) == [Message("welcome 2")]
     time.sleep(1)
     transport.close()
     assert sensor.notes() == ["Version_Mismatch"]

@@ -70,7 +70,7 @@ def _flood(seen: Seen) -> str:
     caller = f"Outside host {seen.src}" if seen["is_inbound"] else seen.src
     reason = seen.reason("flows_minute") or seen.reason(*_PERIODS)
     if seen.is_from_many:
-        caller, reason = f"Outside hosts, {seen.src} among them,", seen.reason("route_flows", "route_failures")
+        caller, reason = f"Outside hosts, {seen.src} among them,", seen.reason("route_flows") or seen.reason("route_failures")
     assert reason is not None  # it would not have been named a flood
     return (
         f"{caller} called {seen.dst} on {seen.port} about {counted(reason.observed, 'time')} in "
@@ -154,6 +154,7 @@ def _other(seen: Seen) -> str:
 
 _PEAKS = {
     **dict.fromkeys((*_PERIODS, "sent", "received"), "{}"),
+    "route_failures": "{} that fail",
     "sent_hour": "{} in an hour",
     "seconds": "{} connected",
     "busy": "{} of activity",
@@ -164,7 +165,7 @@ _PEAKS = {
 def _before(seen: Seen, reason: Reason | None = None) -> str:
     """What training saw."""
     reason = reason or next(iter(seen.reasons), None)
-    if reason and (round(reason.usual) or seen["own_hours"]):
+    if reason and (round(reason.usual) or seen["own_hours"] or (seen.is_from_many and seen["shared_hours"])):
         name, usual = reason.measure.name, reason.measure.show(reason.usual)
         return "the usual peak is " + _PEAKS.get(name, "{} " + reason.measure.label).format(usual)
     if seen["is_inbound"]:

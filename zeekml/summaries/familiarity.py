@@ -4,15 +4,17 @@ One host cannot teach for all: what other hosts did counts only if two of them d
 may be any of them under a new address, so for it one is enough.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from zeekml.baseline.baseline import Baseline, look_up
+from zeekml.baseline.baseline import look_up
 from zeekml.logs.flows import Direction
 from zeekml.summaries.calls import server_key
 from zeekml.summaries.measures import PLACES, RELATION_MEASURES
-from zeekml.summaries.tables import Record
+from zeekml.summaries.tables import Record, Table
 
 _COUNT = len(RELATION_MEASURES)
 # These are held against the host's own highest, and those against the highest on the same port.
@@ -22,52 +24,66 @@ _ESTABLISHED = 20  # flows before a service is a better guide than the whole net
 _CLIENTS = 3  # so many make a host a server, if it calls fewer outside places itself
 
 
+class Places(NamedTuple):
+    """The baseline's rows for some of a call's keys."""
+
+    own: int
+    shared: int
+    service: int
+    host_service: int
+    side: int
+
+
 @njit(cache=True)
-def fill_familiarity(baseline: Baseline, call: Record, facts: Record) -> None:
-    keys, buckets, seen, _ = baseline
-    facts["own_hours"] = seen[look_up(keys, buckets, call["own"])]["hours"]
-    shared, route = seen[look_up(keys, buckets, call["shared"])], seen[look_up(keys, buckets, call["route"])]
-    facts["shared_hours"], facts["is_new_route"] = shared["hours"], not route["hours"]
-    facts["service_hours"] = seen[look_up(keys, buckets, call["service"])]["hours"]
-    facts["host_service_hours"] = seen[look_up(keys, buckets, call["host_service"])]["hours"]
-    # A model of format 2 knows a host only by its sides.
-    known = look_up(keys, buckets, call["host"]) < len(keys) or look_up(keys, buckets, call["side"]) < len(keys)
-    facts["is_new_host"] = not known
-    if not known:
+def fill_familiarity(keys: NDArray[np.uint64], buckets: NDArray[np.int32], seen: Table, call: Record, facts: Record) -> Places:
+    places = Places(
+        look_up(keys, buckets, call["own"]),
+        look_up(keys, buckets, call["shared"]),
+        look_up(keys, buckets, call["service"]),
+        look_up(keys, buckets, call["host_service"]),
+        look_up(keys, buckets, call["side"]),
+    )
+    route = seen[places.shared if call["route"] == call["shared"] else look_up(keys, buckets, call["route"])]
+    facts["own_hours"], facts["shared_hours"] = seen[places.own]["hours"], seen[places.shared]["hours"]
+    facts["service_hours"], facts["is_new_route"] = seen[places.service]["hours"], not route["hours"]
+    facts["host_service_hours"] = seen[places.host_service]["hours"]
+    facts["is_new_host"] = places.side == len(keys) and look_up(keys, buckets, call["host"]) == len(keys)
+    if facts["is_new_host"]:
         facts["own_hours"], facts["host_service_hours"] = facts["shared_hours"], facts["service_hours"]
     facts["is_familiar"] = facts["own_hours"] > 0 or route["members"] >= 2
     facts["may_have_moved"] = facts["is_server"] = False
     if facts["own_hours"]:
-        return
+        return places
     if call["direction"] == Direction.INTERNAL.value and facts["host_service_hours"] and not facts["shared_hours"]:
-        as_host, as_server = (
-            look_up(keys, buckets, call["responder_as_host"]),
-            look_up(keys, buckets, call["responder"]),
-        )
-        facts["may_have_moved"] = as_host == as_server == len(keys)
+        is_host = look_up(keys, buckets, call["responder_as_host"]) < len(keys)
+        facts["may_have_moved"] = not is_host and look_up(keys, buckets, call["responder"]) == len(keys)
     elif call["direction"] == Direction.OUTBOUND.value:
         clients = seen[look_up(keys, buckets, server_key(call["host"]))]["members"]
-        facts["is_server"] = clients >= max(_CLIENTS, seen[look_up(keys, buckets, call["side"])]["members"])
+        facts["is_server"] = clients >= max(_CLIENTS, seen[places.side]["members"])
+    return places
 
 
 @njit(cache=True)
-def fill_usual(baseline: Baseline, call: Record, facts: Record, out: NDArray[np.float32]) -> None:
-    keys, buckets, seen, usual = baseline
-    own, shared = look_up(keys, buckets, call["own"]), look_up(keys, buckets, call["shared"])
-    habitual = look_up(keys, buckets, call["host_service"])
-    enough = 1 if facts["is_new_host"] or call["direction"] == Direction.INBOUND.value else 2
-    if seen[shared]["members"] < enough:
-        shared = len(keys)
+def fill_usual(
+    keys: NDArray[np.uint64],
+    buckets: NDArray[np.int32],
+    seen: Table,
+    usual: NDArray[np.float32],
+    places: Places,
+    call: Record,
+    facts: Record,
+    out: NDArray[np.float32],
+) -> None:
+    enough, unknown = 1 if facts["is_new_host"] or call["direction"] == Direction.INBOUND.value else 2, len(keys)
+    shared = places.shared if seen[places.shared]["members"] >= enough else unknown
     # The host's usual server for this service may have been given a new address.
-    moved = habitual if facts["may_have_moved"] else len(keys)
-    for place in range(_COUNT):
-        out[place] = max(usual[own, place], usual[shared, place], usual[moved, place])
-    side, service = look_up(keys, buckets, call["side"]), look_up(keys, buckets, call["service"])
-    if seen[service]["flows"] < _ESTABLISHED:
-        service = look_up(keys, buckets, call["network"])
+    moved = places.host_service if facts["may_have_moved"] else unknown
+    for measure in range(_COUNT):
+        out[measure] = max(usual[places.own, measure], usual[shared, measure], usual[moved, measure])
+    service = places.service if seen[places.service]["flows"] >= _ESTABLISHED else look_up(keys, buckets, call["network"])
     if seen[service]["members"] < enough:
-        service = len(keys)
-    for place in _BY_HOST:
-        out[place] = usual[side, place]
-    for place in _BY_SERVICE:
-        out[place] = max(out[place], usual[habitual, place], usual[service, place])
+        service = unknown
+    for measure in _BY_HOST:
+        out[measure] = usual[places.side, measure]
+    for measure in _BY_SERVICE:
+        out[measure] = max(out[measure], usual[places.host_service, measure], usual[service, measure])

@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from zeekml.logs.flows import Direction
 from zeekml.summaries.measures import HOST_MEASURES, INTERVAL, PLACES, RELATION_MEASURES, STEPS, Kind
 from zeekml.summaries.tables import Record, Table, new_table
+from zeekml.units import HOUR
 
 _COUNT = len(HOST_MEASURES)
 _UNITS = np.array([measure.unit for measure in HOST_MEASURES], np.float32)
@@ -16,6 +17,7 @@ _CALLS, _RETURNS, _SENT, _RECEIVED = (PLACES[name] for name in ("calls", "return
 _LOOKUPS = PLACES["lookups"] - len(RELATION_MEASURES)
 _MOST_CALLS, _MOST_RETURNS, _MOST_SENT, _MOST_RECEIVED = 15, 4, 2e6, 2e7  # from one relation
 _ALONE = 20.0  # seconds; a page loads many things at once, and an implant calls by itself
+_SAME_DAY = 4 * HOUR  # people come back to a site on the next day too
 _REMEMBERED = 6
 _LOOKUPS_A_CALL, _SPARE_LOOKUPS = 2, 40
 
@@ -70,7 +72,8 @@ def count_for_host(host: Record, relation: Record, call: Record, facts: Record, 
     if weight == 1 and not call["is_empty"]:
         if abs(call["start"] - host["latest_new_call"]) >= _ALONE and totals[_CALLS] < _MOST_CALLS:
             added["lookalikes"] = _is_lookalike(host, call)
-            added["revisits"] = grown["returns"] * (totals[_RETURNS] <= _MOST_RETURNS)
+            is_soon = relation["gap"] <= _SAME_DAY and totals[_RETURNS] <= _MOST_RETURNS
+            added["revisits"] = grown["returns"] * is_soon
         host["latest_new_call"] = call["start"]
 
 

@@ -79,7 +79,7 @@ class Summariser:
         self.tables = Tables(
             new_relations(2**19),
             new_relations(2**17),
-            new_hosts(2**17),
+            new_hosts(2**16),
             new_counts(2**17, "probed_hosts", "probed_ports", "new_services"),
             new_table(2**17, []),
             new_counts(2**16, "flows", "failures"),
@@ -122,11 +122,12 @@ def _summarise(
     added, seen, host_added = values[0], values[1], host_values[0]
     added_row, seen_row = values[:1].view(np.float32), values[1:].view(np.float32)
     host_added_row = host_values.view(np.float32)
+    keys, buckets, known, peaks = baseline
     due = hosts_due = 0
     for row in range(len(flows)):
         flow, call, facts, interim = flows[row], calls[row], all_facts[due], flows[row]["interim"]
         seen_row[:], host_added_row[:] = 0, 0
-        fill_familiarity(baseline, call, facts)
+        places = fill_familiarity(keys, buckets, known, call, facts)
         inbound = call["direction"] == Direction.INBOUND.value
         if inbound:
             relation = inbound_relations[claim(inbound_relations, call["relation"], seed, interim)]
@@ -158,7 +159,7 @@ def _summarise(
         if is_due or interim or every_flow:
             read_totals(relation, seen_row, fades)
             _read_facts(relation, call, facts, seen)
-            fill_usual(baseline, call, facts, usual[due])
+            fill_usual(keys, buckets, known, peaks, places, call, facts, usual[due])
             facts["row"] = row
             for place in range(len(seen_row)):
                 observed[due, place] = seen_row[place]

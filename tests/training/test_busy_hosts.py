@@ -4,7 +4,7 @@ import pytest
 
 from tests.support import read, zeekml
 from zeekml.models.device import prepare_device
-from zeekml.models.habits import Habits
+from zeekml.scoring.busy_hosts import BusyHosts
 from zeekml.engine import Engine
 from zeekml.simulator.attacks import lay_attacks
 from zeekml.simulator.campus import GATEWAY, PROXY, Campus
@@ -21,5 +21,5 @@ def test_a_proxy_is_judged_by_its_own_history_and_a_workstation_is_not(tmp_path)
     zeekml("train", tmp_path / "monday.log", "--model", tmp_path / "model")
     model, flows = load_model(tmp_path / "model", prepare_device("cpu")), read(tmp_path / "tuesday.log")
     assert [notice.src for notice in Engine(model).process(flows).notices] == [beacon["id.orig_h"][0]]
-    alike = replace(model, habits=Habits(model.habits.hosts[:0], model.habits.bars[:0]))
+    alike = replace(model, busy_hosts=BusyHosts())
     assert {PROXY, GATEWAY} <= {notice.src for notice in Engine(alike).process(flows).notices}

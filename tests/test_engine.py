@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pytest
 import torch
@@ -7,9 +5,6 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.support import read
-from zeekml.features.catalog import EXCESS_FEATURES
-from zeekml.features.context import new_context
-from zeekml.features.extract import measure
 from zeekml.logs.locality import Locality
 from zeekml.logs.survey import survey_log
 from zeekml.models.device import prepare_device
@@ -19,7 +14,7 @@ from zeekml.simulator.office import MONDAY
 from zeekml.simulator.traffic import connections
 from zeekml.store import load_model, save_model
 from zeekml_training.learn import learn
-from zeekml_training.members import Plan
+from zeekml_training.learn import Plan
 
 
 @pytest.fixture(scope="module")
@@ -31,8 +26,8 @@ def outcome(model, batches, shards=1):
     engine = Engine(model, with_scores=True, shards=shards)
     results = [engine.process(batch) for batch in batches]
     scores = {
-        name: np.concatenate([result.judged.scores[name] for result in results]).tobytes()
-        for name in results[0].judged.scores
+        name: np.concatenate([result.scores[name] for result in results]).tobytes()
+        for name in results[0].scores
     }
     return [notice for result in results for notice in result.notices], scores
 
@@ -42,7 +37,7 @@ def outcome(model, batches, shards=1):
 @example(cuts=list(range(1000, 1600)))
 def test_scores_and_notices_do_not_depend_on_where_batches_are_cut(cuts, model, flows):
     notices, scores = outcome(model, np.split(flows, sorted(cuts)))
-    assert len(notices) == 5
+    assert len(notices) == 6
     assert (notices, scores) == outcome(model, [flows])
 
 
@@ -57,26 +52,30 @@ def test_a_seed_gives_one_model_which_scores_the_same_once_saved_and_loaded(seed
     assert outcome(first, [flows]) == outcome(second, [flows]) == outcome(loaded, [flows])
 
 
-@pytest.mark.parametrize("name", ["sovae", "cnn_bilstm_ae"])
-def test_each_detectors_evidence_alone_can_raise_notices(name, model, flows):
-    notices, _ = outcome(replace(model, members={name: model.members[name]}), [flows])
-    assert {"ZeekML::Scan", "ZeekML::Beacon"} <= {notice.note for notice in notices}
+@pytest.mark.parametrize(
+    ("name", "types"),
+    [
+        ("counters", {"Scan", "Flood", "Beacon", "Unusual_Transfer"}),
+        ("sovae", {"Lateral_Movement", "Beacon", "Unusual_Transfer"}),
+        ("cnn_bilstm_ae", {"Scan"}),
+    ],
+)
+def test_each_scorer_alone_raises_notices(name, types, model, flows):
+    notices, _ = outcome(model.without(model.scorers.keys() - {name}), [flows])
+    assert types <= {notice.kind for notice in notices}
 
 
-@settings(max_examples=10)
-@given(cuts=st.lists(st.integers(0, 8000), max_size=10))
-def test_sparing_the_detectors_ordinary_flows_changes_no_evidence(cuts, model, flows):
-    spared, whole = Engine(model), Engine(model, with_scores=True).process(flows)
-    results = [spared.process(batch) for batch in np.split(flows, sorted(cuts))]
-    assert [notice for result in results for notice in result.notices] == whole.notices
-    assert np.array_equal(
-        np.concatenate([result.judged.evidence.strengths for result in results]), whole.judged.evidence.strengths
-    )
+def test_asking_for_scores_changes_no_notice(model, flows):
+    assert Engine(model).process(flows).notices == outcome(model, [flows])[0]
 
 
-def test_the_highest_excess_is_that_of_every_excess_feature(model, flows):
-    batch = measure(flows, model.locality, model.knowledge, new_context(0))
-    assert np.array_equal(batch.keys["excess"], batch.columns(EXCESS_FEATURES).max(1))
+def test_every_flow_has_its_relations_and_its_hosts_latest_scores(model, flows, attacks):
+    scores = Engine(model, with_scores=True).process(flows).scores
+    assert all(np.isfinite(values).all() for values in scores.values())
+    beacon, scan = (np.isin(flows["uid"], attacks[name].flows["uid"].to_numpy().astype("S")) for name in ("beacon", "scan"))
+    assert (scores["relation_score"][beacon][50:] > 1).all()
+    assert (scores["host_score"][scan][50:] > 1).all()
+    assert np.median(scores["score"]) < 0.5
 
 
 @settings(max_examples=5)
@@ -85,12 +84,12 @@ def test_the_number_of_shards_changes_no_score_or_notice(shards, cuts, model, fl
     assert outcome(model, np.split(flows, sorted(cuts)), shards) == outcome(model, [flows])
 
 
-def test_the_detectors_see_a_sample_of_a_flood_and_it_is_reported_as_soon(model, tmp_path):
+def test_a_flood_costs_the_models_few_summaries_and_is_reported_as_soon(model, tmp_path):
     random = np.random.default_rng(0)
     calls = connections(random, MONDAY + 200_000 + np.arange(40_000) / 100, "10.0.1.10", "203.0.113.9", 80, sent=300)
     write_conn_log(tmp_path / "conn.log", [calls])
     result = Engine(model).process(flood := read(tmp_path / "conn.log"))
-    assert max(result.judged.tallies[name] for name in model.members) < len(flood) / 20
+    assert result.tallies["relations"] + result.tallies["hosts"] < len(flood) / 100
     assert result.notices == Engine(model).process(flood[:100]).notices != []
 
 
@@ -99,8 +98,8 @@ def test_a_gpu_gives_the_cpus_scores(model, model_folder, flows):
     on_gpu = load_model(model_folder, prepare_device("cuda"))
     ours, theirs = (Engine(each, with_scores=True).process(flows) for each in (on_gpu, model))
     assert [notice.incident for notice in ours.notices] == [notice.incident for notice in theirs.notices]
-    for name, scores in ours.judged.scores.items():
-        assert np.isclose(scores, theirs.judged.scores[name], rtol=0.05, atol=0.01, equal_nan=True).mean() > 0.999
+    for name, scores in ours.scores.items():
+        assert np.isclose(scores, theirs.scores[name], rtol=0.05, atol=0.01, equal_nan=True).mean() > 0.999
 
 
 def test_one_large_upload_at_the_end_of_a_flood_is_always_seen(model, tmp_path):
