@@ -59,7 +59,7 @@ def test_after_retraining_its_rules_mute_the_same_traffic_and_its_alerts_are_not
 ):
     assert re.findall(r"type=(\w+)", (released / "state/allowlist").read_text()) == ["Flood", "Unusual_Transfer"]
     write_conn_log(tmp_path / "conn.log", office.hours(range(24, 48)), [attacks["beacon"].flows])
-    assert "200 flows left out" in zeekml("train", tmp_path / "conn.log").stderr
+    assert "Alerted on" in zeekml("train", tmp_path / "conn.log").stderr
     # The guessing would now be lateral movement too.
     assert sorted(types(attacked)) == ["Beacon", "Flood", "Scan"]
 

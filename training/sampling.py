@@ -81,7 +81,7 @@ class Sampler:
         # A host that training never saw may be the busiest one renumbered, but is not taken for the one that scans.
         harmless = (Kind.CONTEXT, Kind.VARIETY)
         unknown = usual.select(
-            pl.col(each.name).quantile(0.9, "higher" if each.kind in harmless else "lower") for each in HOST_MEASURES
+            pl.col(each.name).quantile(1 if each.kind in harmless else _ORDINARY, "lower") for each in HOST_MEASURES
         )
         values = np.vstack([usual.drop("host").to_numpy(), unknown.fill_null(0).to_numpy()])
         return HostBaseline(usual["host"].to_numpy().copy(), values.astype(np.float32, "C"))

@@ -1,12 +1,17 @@
 import json
+import re
 import shutil
 import subprocess
 import time
 
+import polars as pl
 import pytest
 
 from tests.support import read_notices, refusal, write, zeekml
+from zeekml.simulator.attacks import lay_quiet_attacks
 from zeekml.simulator.conn_log import write_conn_log
+
+GUESSING = ["Lateral_Movement", "Flood"]
 
 
 @pytest.fixture
@@ -23,15 +28,15 @@ def kinds(notices):
 
 
 def test_explain_shows_observed_against_usual_and_the_model(score, model_folder):
-    beacon = score()[2]
+    beacon = score()[1]
     output = zeekml("explain", beacon["uid"]).stdout
     assert beacon["msg"] in output
     assert f"{model_folder}/versions/1" in output
     count = beacon["msg"].split(" times")[0].split()[-1]
-    assert ["separate", "calls", count, "0"] in [line.split() for line in output.splitlines()]
+    assert ["calls", count, "0"] in [line.split() for line in output.splitlines()]
     assert zeekml("explain", beacon["sub"].split()[1].rstrip(",")).stdout == output
     assert json.loads(zeekml("explain", "--json", beacon["uid"]).stdout)[0]["evidence"]["measures"][
-        "channel_flows"
+        "flows"
     ] == int(count)
 
 
@@ -67,26 +72,28 @@ def test_score_goes_on_when_evidence_cannot_be_kept(attacked, model_folder, tmp_
     assert "was not kept" in result.stderr
 
 
-@pytest.mark.parametrize("index", range(5))
-def test_mute_silences_that_incident_alone_and_counts_its_hits(index, score):
+@pytest.mark.parametrize("index", range(6))
+def test_mute_silences_that_traffic_alone_and_counts_its_hits(index, score):
     before = score()
     zeekml("mute", before[index]["uid"], "--for", "30d", "--comment", "ours\nsrc=0.0.0.0/0")
-    assert score() == before[:index] + before[index + 1 :]
+    # The guessing is first a new session and then a flood. The flood's rule mutes both, and the session's only itself.
+    gone = before[2:4] if index == 3 else [before[index]]
+    assert [(each["note"], each["dst"]) for each in score()] == [(each["note"], each["dst"]) for each in before if each not in gone]
     listing = zeekml("mute", "--list").stdout
     assert "has 1 rule." in listing
-    assert "muted 1 notice, the last at 2026-01-06" in listing
+    assert re.search(r"muted [12] notices?, the last at 2026-01-06", listing)
     assert f"expires {time.strftime('%Y-%m-%d', time.gmtime(time.time() + 30 * 86400))}" in listing
 
 
 @pytest.mark.parametrize(
     ("rule", "left"),
     [
-        ("dst=203.0.113.0/24", ["Scan", "Flood", "Flood"]),
+        ("dst=203.0.113.0/24", ["Scan", *GUESSING, "Flood"]),
         ("PORT=22/tcp,440-450  # a comment", []),
-        ("port=443/udp", ["Scan", "Flood", "Beacon", "Flood", "Unusual_Transfer"]),
-        ("src=10.0.0.0/8,fd00::/8 type=scan,ZeekML::Unusual_Transfer", ["Flood", "Beacon", "Flood"]),
-        ("type=Scan until=2026-01-06T09:00", ["Scan", "Flood", "Beacon", "Flood", "Unusual_Transfer"]),
-        ("type=Scan until=2026-01-07", ["Flood", "Beacon", "Flood", "Unusual_Transfer"]),
+        ("port=443/udp", ["Scan", "Beacon", *GUESSING, "Flood", "Unusual_Transfer"]),
+        ("src=10.0.0.0/8,fd00::/8 type=scan,ZeekML::Unusual_Transfer", ["Beacon", *GUESSING, "Flood"]),
+        ("type=Scan until=2026-01-06T09:00", ["Scan", "Beacon", *GUESSING, "Flood", "Unusual_Transfer"]),
+        ("type=Scan until=2026-01-07", ["Beacon", *GUESSING, "Flood", "Unusual_Transfer"]),
     ],
 )
 def test_rules_match_hosts_networks_ports_types_and_times(rule, left, score, tmp_path):
@@ -124,3 +131,27 @@ def test_the_budget_moves_the_threshold_without_retraining(score):
 
     assert beacon_time(10) < beacon_time(1) < beacon_time(0.1)
     assert score("--notices-per-day", 1) == score()
+
+
+def test_a_muted_beacon_stays_muted_as_it_grows_and_hides_no_large_upload(score, office, attacks, tmp_path):
+    calls, upload = attacks["beacon"].flows, attacks["upload"].flows
+    upload = upload.with_columns(upload["ts"] + 3600, **{name: calls[name][:1] for name in ("id.orig_h", "id.resp_h")})
+    write_conn_log(log := tmp_path / "conn.log", office.hours(range(32, 38)), [calls, upload])
+    zeekml("mute", score(log=log)[0]["uid"])
+    assert [notice["uid"] for notice in score(log=log)] == upload["uid"].to_list()
+
+
+def test_muting_a_rotating_beacon_hides_no_other_beacon_of_its_host(score, office, attacks, tmp_path):
+    rotating = lay_quiet_attacks(office, hour=26)[1].flows
+    other = attacks["beacon"].flows.with_columns(pl.lit(rotating["id.orig_h"][0]).alias("id.orig_h"))
+    write_conn_log(log := tmp_path / "conn.log", office.hours(range(24, 48)), [rotating, other])
+    assert "type=Beacon peers=many" in zeekml("mute", score(log=log)[0]["uid"]).stdout
+    assert [notice["dst"] for notice in score(log=log)] == ["203.0.113.9"]
+
+
+def test_a_muted_scanners_answered_calls_do_not_come_back_as_lateral_movement(score, office, attacks, tmp_path):
+    sweep = attacks["scan"].flows.with_columns(conn_state=pl.lit("SF"), orig_bytes=900, resp_bytes=700, resp_pkts=5)
+    sweep = sweep.cast(attacks["scan"].flows.schema).with_columns(history=pl.lit("ShADadFf"))
+    write_conn_log(log := tmp_path / "conn.log", office.hours(range(32, 38)), [sweep])
+    zeekml("mute", next(notice["uid"] for notice in score(log=log) if notice["note"] == "ZeekML::Scan"))
+    assert score(log=log) == []

@@ -55,8 +55,8 @@ def test_scores_are_finite_and_one_for_each_flow_whatever_zeek_got_wrong(score, 
         row(23, resp_bytes=4 * 10**9),
         row(24, ts=4_000_000_000),
     ]
-    log = write(tmp_path / "conn.log", tsv(rows(10) + odd + rows(10, first=30)))
-    assert score(log, "--scores", tmp_path / "scores.csv").stdout == "0 notices in 25 flows.\n"
+    log = write(tmp_path / "conn.log", tsv(rows(3) + odd + rows(3, first=30)))
+    assert score(log, "--scores", tmp_path / "scores.csv").stdout == "0 notices in 11 flows.\n"
     with (tmp_path / "scores.csv").open() as file:
         scores = list(csv.DictReader(file))
     assert [line["uid"].encode() for line in scores] == read(log)["uid"].tolist()

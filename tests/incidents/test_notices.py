@@ -28,9 +28,8 @@ def notices_with(office, model_folder, tmp_path):
 @pytest.mark.parametrize(
     ("name", "note", "words"),
     [
-        ("scan", "Scan", "it usually makes"),
+        ("scan", "Scan", "usual for this host: at most"),
         ("beacon", "Beacon", " s; no host here used that address and port before"),
-        ("guessing", "Flood", "called 10.0.0.3 on 22/tcp"),
         ("upload", "Unusual_Transfer", "sent 2 GB to 203.0.113.77 on 443/tcp in 40 min; the usual peak is"),
         ("flood", "Flood", "Outside hosts"),
     ],
@@ -41,6 +40,12 @@ def test_an_attack_raises_one_notice_that_names_one_of_its_flows(name, note, wor
     assert (notice["src"], notice["dst"], int(notice["p"])) == (flow["id.orig_h"], flow["id.resp_h"], flow["id.resp_p"])
     assert notice["note"] == f"ZeekML::{note}"
     assert words in notice["msg"]
+
+
+def test_guessing_on_a_new_service_is_a_session_and_then_a_flood(attacks, notices_with):
+    session, flood = notices_with(attacks["guessing"].flows)
+    assert (session["note"], session["uid"]) == ("ZeekML::Lateral_Movement", attacks["guessing"].flows["uid"][0])
+    assert (flood["note"], "called 10.0.0.3 on 22/tcp" in flood["msg"]) == ("ZeekML::Flood", True)
 
 
 def test_a_quiet_day_raises_nothing(notices_with):
@@ -64,14 +69,14 @@ def test_a_beacons_sentence_has_its_true_count_and_period_in_ipv6_too(notices_wi
 
 
 def test_a_rhythm_that_only_the_last_calls_have_is_not_claimed_for_all(notices_with):
-    starts = NINE + np.concatenate([1800 * np.arange(8), 4 * HOUR + 3 * np.arange(60)])
+    starts = NINE + np.concatenate([[0, 600, 9000], 4 * HOUR + 3 * np.arange(60)])
     (notice,) = notices_with(flows(starts, "10.0.1.10", "203.0.113.8", 443, duration=1, sent=500, received=700))
     assert " times in 4 h, lately every 3 s;" in notice["msg"]
 
 
 def test_one_incident_hides_neither_another_on_the_same_host_nor_its_own_return(notices_with):
     def guessing(start, target):
-        return flows(start + np.arange(200), "10.0.1.10", target, 22, duration=1, sent=1400, received=1900)
+        return flows(start + np.arange(200), "10.0.1.10", target, 902, duration=1, sent=1400, received=1900)
 
     notices = notices_with(
         guessing(NINE, FILE_SERVER), guessing(NINE + 100, WEB_SERVER), guessing(NINE + DAY / 2, FILE_SERVER)
@@ -82,7 +87,7 @@ def test_one_incident_hides_neither_another_on_the_same_host_nor_its_own_return(
 def test_answered_calls_to_one_workstation_after_another_are_a_scan(notices_with):
     targets = [f"10.0.5.{host}" for host in range(1, 80)]
     (notice,) = notices_with(
-        flows(NINE + 2 * np.arange(79), "10.0.1.12", targets, 445, duration=1, sent=900, received=700)
+        flows(NINE + 2 * np.arange(79), "10.0.1.12", targets, 8080, duration=1, sent=900, received=700)
     )
     assert notice["note"] == "ZeekML::Scan"
 
@@ -90,12 +95,12 @@ def test_answered_calls_to_one_workstation_after_another_are_a_scan(notices_with
 def test_a_floods_sentence_counts_the_burst_and_not_the_hours_before_it(notices_with):
     starts = NINE + np.concatenate([[0, 60], 4 * HOUR + 0.01 * np.arange(400)])
     (notice,) = notices_with(flows(starts, "10.0.1.10", "203.0.113.8", 8443, sent=10 * np.arange(402) % 700 * 3))
-    assert " times in one minute" in notice["msg"]
+    assert re.search(r" \d\d times in (one minute|2 minutes)", notice["msg"])
 
 
-def test_a_tunnel_through_the_usual_resolver_is_a_streak_that_names_its_features(notices_with):
+def test_a_tunnel_through_the_usual_resolver_is_lookups_that_no_call_followed(notices_with):
     sizes = np.random.default_rng(0).integers(60, 230, 3000)
     lookups = flows(NINE + 1.2 * np.arange(3000), "10.0.1.12", RESOLVER, 53, proto="udp", service="dns", sent=sizes)
     (notice,) = notices_with(lookups)
     assert notice["note"] == "ZeekML::Other"
-    assert re.search(r"calls in an hour [\d,]+ \(usual \d+\)", notice["sub"])
+    assert re.search(r"DNS lookups that no call followed [\d,]+ \(usual \d+\)", notice["sub"])

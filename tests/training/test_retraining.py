@@ -84,7 +84,8 @@ def test_what_drift_withheld_is_not_learned(folder, day):
         start = MONDAY + number * DAY
         return [web(start + 1800 * np.arange(16) + n, f"10.0.8.{n}", f"100.{n}.0.1") for n in range(20)]
 
-    assert "Drift" in {notice["type"] for notice in notices(log := day(1, *strangers(1)))}
+    log = day(1, *strangers(1))
+    assert "Drift" in {notice["type"] for notice in notices(log)}
     assert "320 flows left out" in zeekml("train", log).stderr
 
 

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from zeekml.errors import ZeekmlError
 from zeekml.incidents.naming import CALLS, SESSIONS, TRANSFERS, Named, Type
 from zeekml.logs.addresses import Network, within
-from zeekml.logs.flows import Flows, Proto
+from zeekml.logs.flows import Direction, Flows, Proto
 from zeekml.units import parse_time
 
 # One behaviour may be given any of these types as it goes on, so a muted beacon must not come back as a flood.
@@ -75,7 +75,11 @@ class Rule:
         findings = named.findings
         muted = self.mutes(named.types, named.is_spread, findings.found["is_burst"])
         if Type.Scan in self.type:  # a muted scan must not come back as a notice for each target
-            muted |= findings.facts["is_scanning"] & ~np.isin(named.types, TRANSFERS)
+            facts, inside = findings.facts, findings.calls["direction"] == Direction.INTERNAL
+            # A scanner's first few calls come before it can be told that it is scanning.
+            is_scanner = bool(self.src) and all(network.num_addresses == 1 for network in self.src)
+            is_probe = facts["is_scanning"] | (is_scanner & inside & facts["is_first"] & ~facts["is_familiar"])
+            muted |= is_probe & ~np.isin(named.types, TRANSFERS)
         return muted & self.covers(findings.flows, findings.calls["clock"])
 
 

@@ -30,7 +30,7 @@ TRANSFERS = (Type.Unusual_Transfer, Type.Collection)
 SESSIONS = (*TRANSFERS, Type.Long_Connection, Type.Lateral_Movement, Type.Inbound_Session)
 _IS_SPREAD = np.array([*(measure.is_spread for measure in MEASURES), False])  # the last is for no measure
 _SHORT_RATES = ("burst", "flows_minute", "flows_hour", "rush", "route_flows", "route_failures")
-_SMALL_TRANSFER = 1e6  # bytes, which a session sends in passing
+_SMALL_TRANSFER, _LARGE_TRANSFER = 1e6, 1e8  # bytes that any connection, and a remote desktop, may send in passing
 
 
 class Named(NamedTuple):
@@ -50,11 +50,11 @@ def name_findings(findings: Findings) -> Named:
     moving = np.maximum(mass[Kind.SENDING], mass[Kind.FETCHING])
     session = moving + mass[Kind.STAYING] + mass[Kind.ACCESS]
     sends = np.isin(found["measures"], [PLACES[name] for name in ("sent", "sent_hour", "uploads")])
-    is_large = (sends & (found["observed"] >= _SMALL_TRANSFER)).any(1)
-    is_sending = (mass[Kind.SENDING] >= mass[Kind.FETCHING]) & (mass[Kind.SENDING] >= mass[Kind.STAYING] / 3) & is_large
+    sent = (found["observed"] * sends).max(1, initial=0)
+    is_sending = (mass[Kind.SENDING] >= mass[Kind.FETCHING]) & (mass[Kind.SENDING] >= mass[Kind.STAYING] / 3) & (sent >= _SMALL_TRANSFER)
     in_minutes = np.isin(found["measures"], [PLACES[name] for name in _SHORT_RATES])[:, :3].any(1)
     is_fast = in_minutes & ((mass[Kind.RATE] > 3 * mass[Kind.RHYTHM]) | inbound)
-    is_access = calls["is_access"] & ~facts["is_familiar"] | (mass[Kind.ACCESS] > 0)
+    is_access = (calls["is_access"] & ~facts["is_familiar"] | (mass[Kind.ACCESS] > 0)) & (sent < _LARGE_TRANSFER)
     cases = (
         (mass[Kind.PROBING] > np.maximum(calling, session), Type.Scan),
         (mass[Kind.VARIETY] > np.maximum(calling, session), Type.Other),
@@ -63,8 +63,8 @@ def name_findings(findings: Findings) -> Named:
         ((calling > session) & ~inbound & (mass[Kind.RHYTHM] > mass[Kind.RATE]) & ~calls["is_lookup"], Type.Beacon),
         (calling > session, Type.Other),
         (internal & (mass[Kind.FETCHING] > session / 2), Type.Collection),
-        (is_access & (mass[Kind.SENDING] < 0.75 * session) & inbound, Type.Inbound_Session),
-        (is_access & (mass[Kind.SENDING] < 0.75 * session) & internal, Type.Lateral_Movement),
+        (is_access & inbound, Type.Inbound_Session),
+        (is_access & internal, Type.Lateral_Movement),
         (is_sending, Type.Unusual_Transfer),
         (inbound, Type.Inbound_Session),
         (mass[Kind.STAYING] > moving / 2, Type.Long_Connection),

@@ -55,6 +55,7 @@ _IS_BURST = np.array([group.is_burst for group in GROUPS.values()])
 _FLOOD, _BEACON = map(list(GROUPS).index, ("flood", "beacon"))
 # Times a rate's unit. Outsiders knock all day, and programs retry a service that they know, or call it in bursts.
 _RETRIES, _FAMILIAR = 10, 2
+_BEACON_BURST = 6
 
 
 @dataclass(frozen=True)
@@ -64,13 +65,11 @@ class Counters:
     def score(self, summaries: Summaries) -> Scored:
         observed, usual = (values.take(_MEASURES, axis=1) for values in (summaries.observed, summaries.usual))
         errors, by_group = self._surprises(summaries, observed, usual)
-        surprises = by_group.max(1)
-        rows = np.flatnonzero(surprises >= NOTABLE)
-        groups = by_group[rows].argmax(1)
+        rows, groups = np.nonzero(by_group >= NOTABLE)
         reasons = errors[rows] * _MEMBERS[groups], observed[rows], usual[rows]
-        findings = write_findings(COUNTERS, rows, surprises[rows], _MEASURES, *reasons)
+        findings = write_findings(COUNTERS, rows, by_group[rows, groups], _MEASURES, *reasons)
         findings["is_burst"] = _IS_BURST[groups]
-        return Scored(findings, np.arange(len(surprises)), surprises[:, None])
+        return Scored(findings, np.arange(len(by_group)), by_group.max(1, keepdims=True))
 
     def _surprises(
         self, summaries: Summaries, observed: NDArray[np.float32], usual: NDArray[np.float32]
@@ -83,7 +82,8 @@ class Counters:
             observed, usual, np.where(_MEMBERS[_FLOOD], _UNITS * leeway.astype(np.float32)[:, None], _UNITS)
         )
         by_group = np.stack([length(errors.compress(members, axis=1)) for members in _MEMBERS], 1)
-        by_group[:, _BEACON] *= facts["is_new_route"]  # calling a familiar service over and over is polling
+        # Calling a familiar service over and over is polling, and calling many times a second is a flood.
+        by_group[:, _BEACON] *= facts["is_new_route"] & (summaries.observed[:, PLACES["burst"]] < _BEACON_BURST)
         by_group *= _APPLIES.take(calls["direction"], axis=0)
         by_group /= np.array([self.errors_of_one[name] for name in GROUPS], np.float32)
         return errors, by_group

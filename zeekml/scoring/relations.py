@@ -27,7 +27,7 @@ _UNITS = np.array([MEASURES[PLACES[name]].unit for name in SIZES], np.float32)
 # bursts of calls to a service that the host knows.
 _IDLE, _DOWNLOADS, _NAMES, _KNOWN = 300, 1e5, 0.02, 2
 _CLOCKWORK = 1.5  # the weight of calls that are both steady and alike
-_PUBLIC = 0.6  # the weight of outsiders' calls to a public service, which bots make all day
+_PUBLIC = 0.6  # the weight of outsiders' calls to a public service or a closed port, which bots make all day
 # Inputs are in natural-log units, and these are worth as much as being e to this power times too large.
 _FIRST_ACCESS, _NEW_PEER, _NEW_PORT = 3.0, 1.0, 2.0
 _FULLY_NEW_FROM = 3.5  # the length of the sizes; tiny new relations come and go all day
@@ -47,8 +47,9 @@ def relation_inputs(summaries: Summaries) -> NDArray[np.float32]:
     units[calls["is_lookup"], SIZES.index("sent")] *= _NAMES
     units[(facts["own_hours"] > 0) & ~calls["is_access"], SIZES.index("rush")] *= _KNOWN
     sizes = excess(observed[:, : len(SIZES)], usual[:, : len(SIZES)], units)
-    sizes[inbound & (facts["shared_hours"] > 0), : len(_CALLS)] *= _PUBLIC
-    access = observed[:, len(SIZES) :] * np.where(facts["may_have_moved"], _FIRST_ACCESS / 2, _FIRST_ACCESS)[:, None]
+    is_failing = facts["failed_share"] > 0.5
+    sizes[inbound & ((facts["shared_hours"] > 0) | is_failing), : len(_CALLS)] *= _PUBLIC
+    access = observed[:, len(SIZES) :] * np.where(facts["may_have_moved"], _FIRST_ACCESS / 3, _FIRST_ACCESS)[:, None]
     # A person's calls may be steady and alike now and then. A program's nearly all are.
     counts, steady, alike = (SIZES.index(name) for name in ("calls", "beats", "repeats"))
     share = np.minimum(observed[:, steady], observed[:, alike]) / np.maximum(observed[:, counts], 1)
@@ -60,7 +61,7 @@ def relation_inputs(summaries: Summaries) -> NDArray[np.float32]:
         *(large * _NEW_PEER / (1 + facts[name]) for name in ("own_hours", "shared_hours")),
         *(new_port / (1 + facts[name]) for name in ("host_service_hours", "service_hours")),
     )
-    traits = outbound & ~calls["is_recognised"], facts["failed_share"] > 0.5, calls["is_lookup"]
+    traits = outbound & ~calls["is_recognised"], is_failing, calls["is_lookup"]
     inputs = np.column_stack(
         [sizes, access, clockwork, *novelty, outbound, internal, inbound, *(large * each for each in traits)]
     )

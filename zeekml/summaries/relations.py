@@ -28,7 +28,8 @@ def new_relations(slots: int) -> Table:
     return new_table(
         slots,
         [
-            *((name, "f8") for name in ("latest", "first", "end", "visit", "returned", "hour", "summarised", "marked")),
+            *((name, "f8") for name in ("latest", "first", "visit", "returned", "hour", "summarised", "marked")),
+            *((name, "f8") for name in ("open_since", "open_until")),
             ("totals", "f4", _COUNT),
             ("summarised_totals", "f4", _COUNT),
             *((name, "f4") for name in ("flows", "failed_share", "gap", "period", "size", "earlier_size")),
@@ -94,10 +95,7 @@ def _count_rhythm(relation: Record, start: float, size: float, weight: float, ad
 @njit(cache=True)
 def _count_volume(relation: Record, duration: float, call: Record, added: Record) -> None:
     weight, sent, received, packets = call["volume_weight"], call["sent"], call["received"], call["sent_packets"]
-    end = call["start"] + duration
-    overlap = relation["end"] - call["start"] if relation["end"] <= call["clock"] else 0.0
-    connected = max(duration - min(max(overlap, 0.0), relation["end"] - relation["first"]) - received / _STREAM, 0.0)
-    relation["end"] = end if relation["end"] > call["clock"] else max(relation["end"], end)
+    connected = max(_newly_connected(relation, call["start"], duration) - received / _STREAM, 0.0)
     # Packets that neither carry bulk data nor acknowledge it: keystrokes, commands and a miner's shares.
     spare = packets - received / 1000 - sent / 1400 - duration / _KEEP_ALIVE
     small = max(min(spare, sent / _LEAST_MESSAGE) - _REQUEST_PACKETS, 0.0)
@@ -109,6 +107,16 @@ def _count_volume(relation: Record, duration: float, call: Record, added: Record
     upload = sent - _QUERY_BYTES * packets if call["is_lookup"] else sent - received / 20 - _REQUEST_BYTES
     added["sent"], added["sent_hour"] = weight * max(upload, 0.0), weight * max(sent - received / 20, 0.0)
     added["received"] = weight * max(received - _RESPONSE_BYTES, 0.0)
+
+
+@njit(cache=True)
+def _newly_connected(relation: Record, start: float, duration: float) -> float:
+    """Connections that are open side by side count once. The relation keeps its latest unbroken stretch."""
+    since, until, end = relation["open_since"], relation["open_until"], start + duration
+    overlap: float = min(end, until) - max(start, since)
+    joins = overlap >= 0
+    relation["open_since"], relation["open_until"] = (min(since, start), max(until, end)) if joins else (start, end)
+    return duration - max(overlap, 0.0)
 
 
 @njit(cache=True)

@@ -185,7 +185,7 @@ def _count_probes(
     # Only a scan's own flows carry its counts, so that its notice never names an innocent flow.
     seen["probed_hosts"], seen["probed_ports"] = prober["probed_hosts"] * probe, prober["probed_ports"] * probe
     seen["new_services"] = prober["new_services"] * novel
-    facts["is_scanning"] = internal or seen["probed_hosts"] + seen["probed_ports"] + seen["new_services"] >= _SCANNING
+    facts["is_scanning"] = seen["probed_hosts"] + seen["probed_ports"] + seen["new_services"] >= _SCANNING
 
 
 @njit(cache=True)
