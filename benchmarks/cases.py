@@ -118,7 +118,9 @@ class Trial:
 
     def tally(self, scales: Scales | None = None, notices_per_day: float | None = None) -> Tally:
         network, model = self.network, replace(self.model, budget=self.model.budget.of(notices_per_day))
-        divisors = np.array([(scales or {}).get(name, 1) / (LOWEST_SCALE if name in model.learned else 1) for name in SCORERS])
+        divisors = np.array(
+            [(scales or {}).get(name, 1) / (LOWEST_SCALE if name in model.learned else 1) for name in SCORERS]
+        )
         tally = Tally({}, {}, network.quiet_attacks)
         for case, findings in self._findings.items():
             found = findings.found.copy()

@@ -25,10 +25,7 @@ def flows(attacked):
 def outcome(model, batches, shards=1):
     engine = Engine(model, with_scores=True, shards=shards)
     results = [engine.process(batch) for batch in batches]
-    scores = {
-        name: np.concatenate([result.scores[name] for result in results]).tobytes()
-        for name in results[0].scores
-    }
+    scores = {name: np.concatenate([result.scores[name] for result in results]).tobytes() for name in results[0].scores}
     return [notice for result in results for notice in result.notices], scores
 
 
@@ -72,7 +69,9 @@ def test_asking_for_scores_changes_no_notice(model, flows):
 def test_every_flow_has_its_relations_and_its_hosts_latest_scores(model, flows, attacks):
     scores = Engine(model, with_scores=True).process(flows).scores
     assert all(np.isfinite(values).all() for values in scores.values())
-    beacon, scan = (np.isin(flows["uid"], attacks[name].flows["uid"].to_numpy().astype("S")) for name in ("beacon", "scan"))
+    beacon, scan = (
+        np.isin(flows["uid"], attacks[name].flows["uid"].to_numpy().astype("S")) for name in ("beacon", "scan")
+    )
     assert (scores["relation_score"][beacon][50:] > 1).all()
     assert (scores["host_score"][scan][50:] > 1).all()
     assert np.median(scores["score"]) < 0.5

@@ -79,7 +79,9 @@ def test_its_daemons_open_incidents_and_counts_are_kept(released, sensor, attack
     with log.open("a") as file:
         for number, ts in enumerate(float(last[0]) + 300 * np.arange(1, 300)):
             file.write("\t".join([f"{ts:.6f}", f"Clater{number}", *last[2:]]))
-    reminder = until(lambda: [each for each in sensor.notices("state/notice.log") if "Still going on" in each["msg"]])[0]
+    reminder = until(lambda: [each for each in sensor.notices("state/notice.log") if "Still going on" in each["msg"]])[
+        0
+    ]
     assert reminder["sub"].split(",")[0] == beacon["sub"].split(",")[0]
     assert f" {201 + int(reminder['uid'].removeprefix('Clater'))} times in " in reminder["msg"]
     stop(daemon)

@@ -35,9 +35,9 @@ def test_explain_shows_observed_against_usual_and_the_model(score, model_folder)
     count = beacon["msg"].split(" times")[0].split()[-1]
     assert ["calls", count, "0"] in [line.split() for line in output.splitlines()]
     assert zeekml("explain", beacon["sub"].split()[1].rstrip(",")).stdout == output
-    assert json.loads(zeekml("explain", "--json", beacon["uid"]).stdout)[0]["evidence"]["measures"][
-        "flows"
-    ] == int(count)
+    assert json.loads(zeekml("explain", "--json", beacon["uid"]).stdout)[0]["evidence"]["measures"]["flows"] == int(
+        count
+    )
 
 
 @pytest.mark.parametrize("tool", ["awk", "jq"])
@@ -78,7 +78,9 @@ def test_mute_silences_that_traffic_alone_and_counts_its_hits(index, score):
     zeekml("mute", before[index]["uid"], "--for", "30d", "--comment", "ours\nsrc=0.0.0.0/0")
     # The guessing is first a new session and then a flood. The flood's rule mutes both, and the session's only itself.
     gone = before[2:4] if index == 3 else [before[index]]
-    assert [(each["note"], each["dst"]) for each in score()] == [(each["note"], each["dst"]) for each in before if each not in gone]
+    assert [(each["note"], each["dst"]) for each in score()] == [
+        (each["note"], each["dst"]) for each in before if each not in gone
+    ]
     listing = zeekml("mute", "--list").stdout
     assert "has 1 rule." in listing
     assert re.search(r"muted [12] notices?, the last at 2026-01-06", listing)

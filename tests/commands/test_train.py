@@ -163,5 +163,8 @@ def test_an_attack_that_runs_for_hours_in_training_does_not_vouch_for_itself(off
 def test_detectors_chooses_the_ensemble(monday, attacked, tmp_path):
     zeekml("train", monday, "--detectors", "lstm-ae,denoising_lstm_ae")
     notice = json.loads(zeekml("score", attacked, "--json", "--scores", tmp_path / "scores.csv").stdout)[0]
-    assert (notice["type"], list(notice["evidence"]["detectors"])) == ("Scan", ["Counters", "LSTM-AE", "Denoising LSTM-AE"])
+    assert (notice["type"], list(notice["evidence"]["detectors"])) == (
+        "Scan",
+        ["Counters", "LSTM-AE", "Denoising LSTM-AE"],
+    )
     assert "'svm' is not a detector" in zeekml("train", monday, "--detectors", "svm", status=2).stderr

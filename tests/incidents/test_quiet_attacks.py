@@ -60,7 +60,11 @@ def test_a_quiet_attack_is_one_notice_and_is_one_models_work(name, kind, words, 
 @pytest.mark.parametrize(
     ("kind", "words", "attack"),
     [
-        ("Collection", f"fetched 2 GB from {FILE_SERVER}", flows(ONCE, HOST, FILE_SERVER, 445, duration=60, received=2e9)),
+        (
+            "Collection",
+            f"fetched 2 GB from {FILE_SERVER}",
+            flows(ONCE, HOST, FILE_SERVER, 445, duration=60, received=2e9),
+        ),
         (
             "Inbound_Session",
             f"Outside host {STRANGER} held a session with {HOST} on 3389/tcp for 30 min",
@@ -74,7 +78,9 @@ def test_a_quiet_attack_is_one_notice_and_is_one_models_work(name, kind, words, 
         (
             "Other",
             f"{FILE_SERVER} is a server, but called",
-            web(ONCE + 300 * np.arange(30), FILE_SERVER, public_addresses(random, 30), sent=np.geomspace(200, 5000, 30)),
+            web(
+                ONCE + 300 * np.arange(30), FILE_SERVER, public_addresses(random, 30), sent=np.geomspace(200, 5000, 30)
+            ),
         ),
         (
             "Scan",
@@ -124,7 +130,10 @@ def test_an_upload_cannot_hide_in_the_shape_of_a_video_call(notices_with):
 
 @pytest.mark.parametrize("host", [HOST, FILE_SERVER, RESOLVER])
 def test_a_renumbered_host_raises_nothing(host, office, model_folder, tmp_path):
-    hours = (hour.with_columns(pl.col("id.orig_h", "id.resp_h").replace(host, "10.0.3.99")) for hour in office.hours(range(24, 48)))
+    hours = (
+        hour.with_columns(pl.col("id.orig_h", "id.resp_h").replace(host, "10.0.3.99"))
+        for hour in office.hours(range(24, 48))
+    )
     write_conn_log(tmp_path / "conn.log", hours)
     assert zeekml("score", tmp_path / "conn.log", "--model", model_folder).stdout.startswith("0 notices")
 

@@ -36,7 +36,9 @@ def test_the_clock_and_the_counts_follow_a_real_jump(jump, summarise):
 def test_an_interim_report_is_summarised_like_its_flow_and_not_counted_twice(tmp_path):
     records = [each | {"zeekml_interim": "F"} for each in rows(6, conn_state="S0")]
     reported = [*records[:3], records[3] | {"zeekml_interim": "T"}, *records[3:]]
-    plain, found = ([(each["flows"], each["calls"]) for each in Summarised(tmp_path)(log)] for log in (records, reported))
+    plain, found = (
+        [(each["flows"], each["calls"]) for each in Summarised(tmp_path)(log)] for log in (records, reported)
+    )
     assert found == [plain[index] for index in (0, 1, 2, 3, 3, 4, 5)]
 
 

@@ -51,7 +51,11 @@ def name_findings(findings: Findings) -> Named:
     session = moving + mass[Kind.STAYING] + mass[Kind.ACCESS]
     sends = np.isin(found["measures"], [PLACES[name] for name in ("sent", "sent_hour", "uploads")])
     sent = (found["observed"] * sends).max(1, initial=0)
-    is_sending = (mass[Kind.SENDING] >= mass[Kind.FETCHING]) & (mass[Kind.SENDING] >= mass[Kind.STAYING] / 3) & (sent >= _SMALL_TRANSFER)
+    is_sending = (
+        (mass[Kind.SENDING] >= mass[Kind.FETCHING])
+        & (mass[Kind.SENDING] >= mass[Kind.STAYING] / 3)
+        & (sent >= _SMALL_TRANSFER)
+    )
     in_minutes = np.isin(found["measures"], [PLACES[name] for name in _SHORT_RATES])[:, :3].any(1)
     is_fast = in_minutes & ((mass[Kind.RATE] > 3 * mass[Kind.RHYTHM]) | inbound)
     is_access = (calls["is_access"] & ~facts["is_familiar"] | (mass[Kind.ACCESS] > 0)) & (sent < _LARGE_TRANSFER)

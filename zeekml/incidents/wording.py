@@ -70,7 +70,10 @@ def _flood(seen: Seen) -> str:
     caller = f"Outside host {seen.src}" if seen["is_inbound"] else seen.src
     reason = seen.reason("flows_minute") or seen.reason(*_PERIODS)
     if seen.is_from_many:
-        caller, reason = f"Outside hosts, {seen.src} among them,", seen.reason("route_flows") or seen.reason("route_failures")
+        caller, reason = (
+            f"Outside hosts, {seen.src} among them,",
+            seen.reason("route_flows") or seen.reason("route_failures"),
+        )
     assert reason is not None  # it would not have been named a flood
     return (
         f"{caller} called {seen.dst} on {seen.port} about {counted(reason.observed, 'time')} in "

@@ -35,7 +35,9 @@ class Places(NamedTuple):
 
 
 @njit(cache=True)
-def fill_familiarity(keys: NDArray[np.uint64], buckets: NDArray[np.int32], seen: Table, call: Record, facts: Record) -> Places:
+def fill_familiarity(
+    keys: NDArray[np.uint64], buckets: NDArray[np.int32], seen: Table, call: Record, facts: Record
+) -> Places:
     places = Places(
         look_up(keys, buckets, call["own"]),
         look_up(keys, buckets, call["shared"]),
@@ -80,7 +82,9 @@ def fill_usual(
     moved = places.host_service if facts["may_have_moved"] else unknown
     for measure in range(_COUNT):
         out[measure] = max(usual[places.own, measure], usual[shared, measure], usual[moved, measure])
-    service = places.service if seen[places.service]["flows"] >= _ESTABLISHED else look_up(keys, buckets, call["network"])
+    service = (
+        places.service if seen[places.service]["flows"] >= _ESTABLISHED else look_up(keys, buckets, call["network"])
+    )
     if seen[service]["members"] < enough:
         service = unknown
     for measure in _BY_HOST:
