@@ -5,16 +5,15 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tests.support import read
+from zeekml.engine import Engine
 from zeekml.logs.locality import Locality
 from zeekml.logs.survey import survey_log
 from zeekml.models.device import prepare_device
-from zeekml.engine import Engine
 from zeekml.simulator.conn_log import write_conn_log
 from zeekml.simulator.office import MONDAY
 from zeekml.simulator.traffic import connections
 from zeekml.store import load_model, save_model
-from zeekml_training.learn import learn
-from zeekml_training.learn import Plan
+from zeekml_training.learn import Plan, learn
 
 
 @pytest.fixture(scope="module")

@@ -79,7 +79,7 @@ def test_a_half_written_model_and_a_bad_allowlist_are_refused_and_good_ones_take
     until(lambda: sensor.scored() == 50)
 
     write(version / "tensors.safetensors", whole)
-    write(tmp_path / "state/allowlist", "type=Scan,Flood\n")
+    write(tmp_path / "state/allowlist", "type=Scan,Flood,Lateral_Movement\n")
     until(sensor.is_healthy)
     append(log, body[50:])
     until(lambda: sensor.scored() == len(body))

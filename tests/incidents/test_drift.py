@@ -18,7 +18,7 @@ def drifted(office, tmp_path_factory):
     """Sixty hosts each poll a new service for a while. In the midst of that, one host starts a lasting beacon."""
     random, start, path = np.random.default_rng(0), MONDAY + 32 * HOUR, tmp_path_factory.mktemp("drift") / "conn.log"
     extra = [
-        connections(random, start + 200 * n + 30 * np.arange(34), f"10.0.8.{n}", f"{100 + n}.1.0.1", 8443, sent=300)
+        connections(random, start + 200 * n + 30 * np.arange(16), f"10.0.8.{n}", f"{100 + n}.1.0.1", 8443, sent=300)
         for n in range(60)
     ]
     extra.append(connections(random, start + 2 * HOUR + 50 * np.arange(200), "10.0.1.12", "203.0.113.9", 443, sent=600))

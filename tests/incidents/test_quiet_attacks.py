@@ -123,6 +123,10 @@ def test_video_calls_downloads_updates_and_idle_connections_raise_nothing(notice
     assert notices_with(*harmless) == []
 
 
+def test_a_first_visit_to_the_file_server_that_everyone_uses_raises_nothing(notices_with):
+    assert notices_with(flows(ONCE, RESOLVER, FILE_SERVER, 445, duration=20, sent=3600, received=16_000)) == []
+
+
 def test_an_upload_cannot_hide_in_the_shape_of_a_video_call(notices_with):
     disguised = flows(ONCE, HOST, STRANGER, 3478, proto="udp", duration=HOUR, sent=2e10, received=2e9)
     assert [notice["type"] for notice in notices_with(disguised)] == ["Unusual_Transfer"]

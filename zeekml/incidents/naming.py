@@ -57,7 +57,7 @@ def name_findings(findings: Findings) -> Named:
         & (sent >= _SMALL_TRANSFER)
     )
     in_minutes = np.isin(found["measures"], [PLACES[name] for name in _SHORT_RATES])[:, :3].any(1)
-    is_fast = in_minutes & ((mass[Kind.RATE] > 3 * mass[Kind.RHYTHM]) | inbound)
+    is_fast = in_minutes & ((mass[Kind.RATE] > 3 * mass[Kind.RHYTHM]) | inbound | (facts["age"] < 2 * facts["flows"]))
     is_access = (calls["is_access"] & ~facts["is_familiar"] | (mass[Kind.ACCESS] > 0)) & (sent < _LARGE_TRANSFER)
     cases = (
         (mass[Kind.PROBING] > np.maximum(calling, session), Type.Scan),

@@ -18,7 +18,7 @@ from zeekml.report.figures import score_histogram
 from zeekml.summaries.calls import read_calls
 from zeekml.summaries.clock import new_clock
 from zeekml.summaries.measures import LATELY
-from zeekml.units import MINUTE
+from zeekml.units import HOUR, MINUTE
 
 MAX_INCIDENTS = 1000
 BINS, CALLS, UIDS = 60, 100, 20
@@ -29,7 +29,9 @@ _MAX_FOLLOWED = 20 * MAX_INCIDENTS
 class Incident:
     notice: Notice  # its first
     score: float  # the highest that any flow of it had
-    end: float
+    end: float  # of the time in which its flows are looked for
+    first: float = math.inf  # when its flows began and ended
+    last: float = 0.0
     flows: int = 0
     bins: NDArray[np.int64] = field(default_factory=lambda: np.zeros(BINS, np.int64))
     calls: list[tuple[float, float]] = field(default_factory=list)  # the first few: when, and the bytes sent
@@ -86,6 +88,9 @@ def find_incidents(
     others |= {notice.incident: notice for notice in owed}
     ranked = sorted(incidents.values(), key=lambda incident: -incident.score)[:MAX_INCIDENTS]
     counts["unlisted"] += len(incidents) - len(ranked)
+    for incident in ranked:
+        # A relation is summarised only as it grows, or hourly, so its last flows come after its last finding.
+        incident.end += min((incident.end - incident.start) / 3, HOUR)
     index = ScopeIndex([scope_of(incident.notice) for incident in ranked])
     for logged in read("Gathering each incident's flows") if ranked else ():
         flows = read_calls(logged, engine.model.locality, new_clock()).flows
@@ -106,6 +111,8 @@ def _follow(incidents: dict[str, Incident], result: Result, threshold: float) ->
 def _gather(incident: Incident, flows: Flows) -> None:
     flows = flows[(flows["ts"] + flows["duration"] >= incident.start) & (flows["ts"] <= incident.end)]
     incident.flows += len(flows)
+    incident.first = flows["ts"].min(initial=incident.first)
+    incident.last = (flows["ts"] + flows["duration"]).max(initial=incident.last)
     incident.bins += np.histogram(flows["ts"].clip(incident.start), BINS, (incident.start, incident.end))[0]
     incident.calls = sorted(incident.calls + flows[["ts", "orig_bytes"]][:CALLS].tolist())[:CALLS]
     incident.uids += flows["uid"][: UIDS - len(incident.uids)].tolist()

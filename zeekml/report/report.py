@@ -36,12 +36,12 @@ def write_report(found: Found, model: Model) -> str:
 
 
 def _row(incident: Incident) -> dict[str, Any]:
-    notice, began = incident.notice, incident.calls[0][0] if incident.calls else incident.start
+    notice, began = incident.notice, min(incident.first, incident.notice.ts)
     return {
         "notice": notice,
         "score": incident.score,
         "began": format_time(began).removesuffix(" UTC"),
-        "span": format_duration(incident.end - began),
+        "span": format_duration(max(incident.last - began, 0)),
         "flows": incident.flows,
         "uid": escape(notice.uid),
         "uids": [escape(uid) for uid in incident.uids if uid],

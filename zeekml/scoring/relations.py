@@ -27,7 +27,8 @@ _UNITS = np.array([MEASURES[PLACES[name]].unit for name in SIZES], np.float32)
 # bursts of calls to a service that the host knows.
 _IDLE, _DOWNLOADS, _NAMES, _KNOWN = 300, 1e5, 0.02, 2
 _CLOCKWORK = 1.5  # the weight of calls that are both steady and alike
-_PUBLIC = 0.6  # the weight of outsiders' calls to a public service or a closed port, which bots make all day
+_DAILY = 2.1  # the excess of steady hours that one call a day reaches, as checks for updates do
+_PUBLIC, _KNOCKING = 0.6, 0.3  # the weights of outsiders' calls to a public service and to a closed port
 # Inputs are in natural-log units, and these are worth as much as being e to this power times too large.
 _FIRST_ACCESS, _NEW_PEER, _NEW_PORT = 3.0, 1.0, 2.0
 _FULLY_NEW_FROM = 3.5  # the length of the sizes; tiny new relations come and go all day
@@ -48,12 +49,15 @@ def relation_inputs(summaries: Summaries) -> NDArray[np.float32]:
     units[(facts["own_hours"] > 0) & ~calls["is_access"], SIZES.index("rush")] *= _KNOWN
     sizes = excess(observed[:, : len(SIZES)], usual[:, : len(SIZES)], units)
     is_failing = facts["failed_share"] > 0.5
-    sizes[inbound & ((facts["shared_hours"] > 0) | is_failing), : len(_CALLS)] *= _PUBLIC
+    # Bots make these calls all day.
+    sizes[inbound & (facts["shared_hours"] > 0), : len(_CALLS)] *= _PUBLIC
+    sizes[inbound & (facts["shared_hours"] == 0) & is_failing, : len(_CALLS)] *= _KNOCKING
     access = observed[:, len(SIZES) :] * np.where(facts["may_have_moved"], _FIRST_ACCESS / 3, _FIRST_ACCESS)[:, None]
     # A person's calls may be steady and alike now and then. A program's nearly all are.
     counts, steady, alike = (SIZES.index(name) for name in ("calls", "beats", "repeats"))
     share = np.minimum(observed[:, steady], observed[:, alike]) / np.maximum(observed[:, counts], 1)
-    clockwork = _CLOCKWORK * np.minimum(sizes[:, steady], sizes[:, alike]) * np.minimum(share, 1)
+    over_days = 2 * (sizes[:, SIZES.index("steady_hours")] - _DAILY)
+    clockwork = _CLOCKWORK * np.minimum(sizes[:, steady], sizes[:, alike]).clip(over_days) * np.minimum(share, 1)
     large = np.minimum(length(sizes) / _FULLY_NEW_FROM, 1)
     # A new port matters less if Zeek knows the protocol that is spoken on it.
     new_port = large * np.where(calls["is_recognised"], _NEW_PORT / 2, _NEW_PORT)

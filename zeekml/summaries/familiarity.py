@@ -21,6 +21,7 @@ _COUNT = len(RELATION_MEASURES)
 BY_HOST, BY_SERVICE = ("probed_hosts", "probed_ports", "new_services"), ("sent_hour", "busy_seconds")
 _BY_HOST, _BY_SERVICE = (np.array([PLACES[name] for name in names]) for names in (BY_HOST, BY_SERVICE))
 _ESTABLISHED = 20  # flows before a service is a better guide than the whole network
+_MANY = 5  # callers; more than a service's administrators
 _CLIENTS = 3  # so many make a host a server, if it calls fewer outside places itself
 
 
@@ -53,6 +54,7 @@ def fill_familiarity(
     if facts["is_new_host"]:
         facts["own_hours"], facts["host_service_hours"] = facts["shared_hours"], facts["service_hours"]
     facts["is_familiar"] = facts["own_hours"] > 0 or route["members"] >= 2
+    facts["is_common"] = route["members"] >= _MANY
     facts["may_have_moved"] = facts["is_server"] = False
     if facts["own_hours"]:
         return places

@@ -36,6 +36,7 @@ FACTS = np.dtype(
         ("is_new_route", "?"),  # nobody called that address and port in training
         ("is_new_host", "?"),
         ("is_familiar", "?"),
+        ("is_common", "?"),  # many hosts called that address and port
         ("may_have_moved", "?"),
         ("is_server", "?"),
         ("is_first", "?"),  # the relation's first call in half a day
@@ -203,7 +204,7 @@ def _read_facts(relation: Record, call: Record, facts: Record, seen: Record) -> 
     facts["flows"], facts["age"] = relation["flows"], relation["latest"] - relation["first"]
     facts["period"], facts["failed_share"], facts["fed"] = relation["period"], relation["failed_share"], relation["fed"]
     facts["steady_share"] = relation["totals"][_BEATS] / max(relation["totals"][_VISITS], 1)
-    # Outsiders who call a service that is already public are not news.
-    public = call["direction"] == Direction.INBOUND.value and facts["shared_hours"] > 0
+    # One more caller is not news at the file server, or at a service that outsiders already use.
+    public = facts["is_common"] or (call["direction"] == Direction.INBOUND.value and facts["shared_hours"] > 0)
     seen["first_access"] = call["is_access"] and not (facts["own_hours"] or public)
     seen["first_access_by_anyone"] = call["is_access"] and not facts["shared_hours"]
