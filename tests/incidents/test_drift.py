@@ -15,23 +15,25 @@ from zeekml.units import HOUR
 
 @pytest.fixture(scope="module")
 def drifted(office, tmp_path_factory):
-    """Sixty hosts each poll a new service for a while. In the midst of that, one host starts a lasting beacon."""
+    """Sixty new hosts each poll a new service for a while. Meanwhile a known and a new host start beacons."""
     random, start, path = np.random.default_rng(0), MONDAY + 32 * HOUR, tmp_path_factory.mktemp("drift") / "conn.log"
     extra = [
-        connections(random, start + 200 * n + 30 * np.arange(16), f"10.0.8.{n}", f"{100 + n}.1.0.1", 8443, sent=300)
+        connections(random, start + 200 * n + 30 * np.arange(12), f"10.0.8.{n}", f"{100 + n}.1.0.1", 8443, sent=300)
         for n in range(60)
     ]
-    extra.append(connections(random, start + 2 * HOUR + 50 * np.arange(200), "10.0.1.12", "203.0.113.9", 443, sent=600))
+    for ends in (("10.0.1.12", "203.0.113.9"), ("10.0.9.9", "198.18.9.9")):
+        extra.append(connections(random, start + 2 * HOUR + 50 * np.arange(200), *ends, 443, sent=600))
     write_conn_log(path, office.hours(range(32, 38)), extra)
     return path
 
 
 def test_drift_is_one_notice_that_says_what_changed_and_hides_no_strong_incident(drifted, model_folder):
     notices = json.loads(zeekml("score", drifted, "--model", model_folder, "--json").stdout)
-    assert [notice["type"] for notice in notices] == ["Beacon"] * 7 + ["Drift", "Beacon"]
-    *_, drift, strong = notices
+    assert [notice["type"] for notice in notices] == ["Beacon"] * 7 + ["Drift", "Beacon", "Beacon"]
+    *_, drift, known, strong = notices
+    assert (known["dst"], known["evidence"]["score"] < 1.5) == ("203.0.113.9", True)
     assert "Beacon on 8443/tcp (8); training never saw 8 of them" in drift["msg"]
-    assert (strong["dst"], strong["evidence"]["score"] >= 1.5) == ("203.0.113.9", True)
+    assert (strong["dst"], strong["evidence"]["score"] >= 1.5) == ("198.18.9.9", True)
     assert "10.0.8.59 called" in zeekml("explain", drift["incident"]).stdout
 
 

@@ -10,7 +10,7 @@ import zeekscript
 from tests.processes import SCRIPTS
 from tests.support import zeekml
 from zeekml.daemon.protocol import DAEMON_TOPIC, HEADER, VERSION, ZEEK_TOPIC
-from zeekml.models.behaviours import BEHAVIOURS
+from zeekml.incidents.naming import Type
 
 
 @pytest.mark.parametrize("path", sorted(SCRIPTS.glob("*.zeek")), ids=lambda path: path.name)
@@ -33,4 +33,4 @@ def test_both_sides_agree_on_names_columns_and_notice_types():
     arguments = re.search(r"rows \+= cat_sep\((.*?);", text, re.DOTALL)[1].split(",")[2:]
     columns = [name.removeprefix("id.") for name in HEADER.splitlines()[-1].split("\t")[1:]]
     assert [re.search(r"\$(\w+)", argument)[1] for argument in arguments] == columns
-    assert all(f"\t\t{kind.note},\n" in text for kind in BEHAVIOURS)
+    assert all(f"\t\t{kind.name},\n" in text for kind in Type)
