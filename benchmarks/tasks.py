@@ -12,6 +12,7 @@ from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from dataclasses import replace
 from io import StringIO
 from pathlib import Path
+from tempfile import mkdtemp
 from typing import Any
 from unittest.mock import patch
 
@@ -40,7 +41,8 @@ _MODEL = Path(_FOLDER, "model")
 
 
 def _score(log: str, *options: str) -> str:
-    files = [f"--model={_MODEL}", f"--state={_FOLDER}/state", f"--notices={_FOLDER}/notice.log"]
+    # A new state folder each time, since a log that is scored again saves nothing.
+    files = [f"--model={_MODEL}", f"--state={mkdtemp(dir=_FOLDER)}", f"--notices={_FOLDER}/notice.log"]
     with redirect_stdout(output := StringIO()), redirect_stderr(StringIO()):
         main(["score", log, *files, f"--device={_DEVICE}", *options], standalone_mode=False)
     return output.getvalue().splitlines()[-1]

@@ -1,6 +1,9 @@
 """Running the commands, and making and reading small logs."""
 
+import io
 import json
+import tarfile
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -36,8 +39,11 @@ def refusal(*arguments):
 
 
 def read(*paths):
+    """The flows in time order, without their places, which differ from form to form."""
     with open_log(list(map(str, paths))) as log:
-        return np.concatenate(list(log))
+        flows = np.concatenate(log.read_with(lambda: list(log)))
+    flows["line"] = flows["file"] = 0
+    return flows
 
 
 def row(index=0, **changes):
@@ -78,6 +84,22 @@ def json_record(record):
 
 def json_lines(records):
     return "".join(json.dumps(json_record(record)) + "\n" for record in records)
+
+
+def as_zip(members):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as bundle:
+        for name, content in members.items():
+            bundle.writestr(name, content)
+    return file.getvalue()
+
+
+def as_tar(members):
+    with tarfile.open(fileobj=(file := io.BytesIO()), mode="w") as bundle:
+        for name, content in members.items():
+            entry, data = tarfile.TarInfo(name), content.encode() if isinstance(content, str) else content
+            entry.size = len(data)
+            bundle.addfile(entry, io.BytesIO(data))
+    return file.getvalue()
 
 
 def write(path, content):

@@ -6,7 +6,7 @@ from zeekml.engine import Engine
 from zeekml.incidents.allowlist import Rule
 from zeekml.logs.damage import Damage
 from zeekml.logs.flows import Flows
-from zeekml.logs.rows import judge_rows
+from zeekml.logs.rows import check_rows
 from zeekml.scoring.model import Model
 from zeekml.simulator.attacks import lay_attacks
 from zeekml.simulator.conn_log import conn_rows
@@ -53,4 +53,4 @@ def _incidents(batches: list[tuple[Flows, Model]], rules: tuple[Rule, ...]) -> i
 
 
 def _flows(attack: pl.DataFrame) -> Flows:
-    return judge_rows(pl.concat(conn_rows([attack])).with_row_index("line"), "a simulated attack", Damage())[0]
+    return check_rows(pl.concat(conn_rows([attack])).with_row_index("line"), "a simulated attack", Damage())

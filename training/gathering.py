@@ -68,7 +68,7 @@ class Gathered:
         )
         return _to_baseline(pl.concat(_levels(relations), how="diagonal_relaxed"))
 
-    def judge(self, advance: Advance) -> Iterator[tuple[Flows, Baseline, int]]:
+    def with_distant_baselines(self, advance: Advance) -> Iterator[tuple[Flows, Baseline, int]]:
         """Yield each batch with what the distant parts saw, so that training too meets things for the first time."""
         for part, batches in groupby(self._parts.read(advance), itemgetter(1)):
             baseline = self.baseline(distant(part))

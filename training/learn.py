@@ -61,7 +61,7 @@ def learn(log: Iterable[Flows], survey: Survey, plan: Plan, stage: Stages = no_s
     seed, locality, parts = plan.seed, survey.locality, Parts(log, survey)
     gathered = Gathered(parts, locality, seed, stage("Learning hosts and services"))
     sampler, summariser, clock = Sampler(seed), Summariser(seed), new_clock()
-    for flows, baseline, part in gathered.judge(stage("Summarising")):
+    for flows, baseline, part in gathered.with_distant_baselines(stage("Summarising")):
         sampler.add(summariser.summarise(read_calls(flows, locality, clock), baseline), part)
     del summariser
 
@@ -71,7 +71,7 @@ def learn(log: Iterable[Flows], survey: Survey, plan: Plan, stage: Stages = no_s
 
     def unseen() -> Iterator[tuple[Flows, Model, int]]:
         models: dict[int, Model] = {}
-        for flows, baseline, part in gathered.judge(stage("Replaying the log")):
+        for flows, baseline, part in gathered.with_distant_baselines(stage("Replaying the log")):
             if part not in models:
                 models = {part: model.with_baselines(baseline, sampler.host_baseline(distant(part)))}
             yield flows, models[part], part

@@ -20,7 +20,7 @@ from zeekml.scoring.busy_hosts import BusyHosts
 from zeekml.scoring.findings import NOTABLE
 from zeekml.scoring.model import Model
 from zeekml.summaries.measures import Kind
-from zeekml.summaries.tables import Table
+from zeekml.tables import Table
 from zeekml.units import DAY
 
 from .parts import PARTS, Parts

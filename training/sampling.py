@@ -13,7 +13,7 @@ from zeekml.scoring.hosts import host_inputs
 from zeekml.scoring.relations import fingerprints, relation_inputs
 from zeekml.summaries.measures import HOST_MEASURES, INTERVAL, STEPS, Kind
 from zeekml.summaries.summariser import Summaries
-from zeekml.summaries.tables import Table
+from zeekml.tables import Table
 
 from .parts import PARTS, distant
 

@@ -3,26 +3,27 @@
 import math
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import pandas as pd
-import polars as pl
 
 from zeekml.engine import Engine
 from zeekml.errors import ZeekmlError
 from zeekml.incidents.allowlist import read_allowlist
 from zeekml.logs.ahead import read_ahead
-from zeekml.logs.flows import join
+from zeekml.logs.columns import Names
+from zeekml.logs.flows import Flows, join, places
 from zeekml.logs.locality import parse_local_nets
+from zeekml.logs.order import Records
 from zeekml.logs.pandas_frames import from_pandas, to_pandas, to_times
 from zeekml.logs.reader import ConnLog, FrameLog, open_log
 from zeekml.logs.survey import survey_log
 from zeekml.models.device import prepare_device
 from zeekml.models.kinds import DEFAULT_DETECTORS, choose_detectors, choose_scorers
-from zeekml.outputs.score_files import score_table
+from zeekml.outputs.score_files import score_records, score_table
 from zeekml.scoring.describe import model_facts, model_shortfalls
 from zeekml.scoring.model import Model as Parts
 from zeekml.store import load_model, save_model
@@ -63,6 +64,7 @@ class Model:
         notices_per_day: float | None = None,
         allowlist: Place | None = None,
         without: str | Iterable[str] = (),
+        columns: Mapping[str, str] = {},
     ) -> Scored:
         """Score the traffic as `zeekml score` does. Each call starts afresh, and writes nothing."""
         if allowlist and not _path(allowlist).is_file():
@@ -70,22 +72,23 @@ class Model:
         model = replace(self._parts, budget=self._parts.budget.of(notices_per_day)).without(
             choose_scorers(_listed(without))
         )
-        engine = Engine(model, read_allowlist(_path(allowlist)) if allowlist else (), with_scores=True)
-        tables, notices = [], []
-        with _opened(traffic) as log:
-            for flows in read_ahead(log):
-                result = engine.process(flows)
-                tables.append(score_table(flows, result.scores))
-                notices += result.notices + result.unraised
-        records = [notice.as_json() for notice in sorted(notices + engine.finish(), key=lambda notice: notice.ts)]
-        scores = pd.DataFrame({column.name: column.to_numpy() for column in pl.concat(tables)})
-        return Scored(_with_times(scores), _with_times(pd.DataFrame(records, columns=list(_NOTICE_COLUMNS))))
+        rules = read_allowlist(_path(allowlist)) if allowlist else ()
+        with _opened(traffic, columns) as log:
+            return log.read_with(lambda: _score(log, Engine(model, rules, with_scores=True)))
 
 
-def read_logs(logs: Place | Sequence[Place], *, since: str | None = None, until: str | None = None) -> pd.DataFrame:
+def read_logs(
+    logs: Place | Sequence[Place],
+    *,
+    since: str | None = None,
+    until: str | None = None,
+    columns: Mapping[str, str] = {},
+) -> pd.DataFrame:
     """Read conn logs of any form that the commands take. Damaged rows are left out, with a warning."""
-    with _opened(logs, parse_time(since) if since else -math.inf, parse_time(until) if until else math.inf) as log:
-        return to_pandas(join(list(log)))
+    with _opened(
+        logs, columns, parse_time(since) if since else -math.inf, parse_time(until) if until else math.inf
+    ) as log:
+        return to_pandas(_as_filed(log.read_with(lambda: list(log))))
 
 
 def train(
@@ -96,11 +99,13 @@ def train(
     detectors: str | Iterable[str] = DEFAULT_DETECTORS,
     device: str = "auto",
     seed: int = 0,
+    columns: Mapping[str, str] = {},
 ) -> Model:
     """Learn the traffic as `zeekml train` does. Nothing is written until `save`."""
     plan = Plan(prepare_device(device), seed, notices_per_day, choose_detectors(_listed(detectors)))
-    with _opened(traffic) as log:
-        return Model(learn(log, survey_log(log, parse_local_nets(_listed(local_nets))), plan).model)
+    with _opened(traffic, columns) as log:
+        survey = log.read_with(lambda: survey_log(log, parse_local_nets(_listed(local_nets))))
+        return Model(learn(log, survey, plan).model)
 
 
 def load(folder: Place, *, device: str = "auto") -> Model:
@@ -110,14 +115,32 @@ def load(folder: Place, *, device: str = "auto") -> Model:
     return Model(parts)
 
 
+def _score(log: Iterable[Flows], engine: Engine) -> Scored:
+    parts, notices = [], []
+    for flows in read_ahead(log):
+        result = engine.process(flows)
+        parts.append(score_records(flows, result.scores))
+        notices += result.notices + result.unraised
+    records = [notice.as_json() for notice in sorted(notices + engine.finish(), key=lambda notice: notice.ts)]
+    scores = pd.DataFrame({column.name: column.to_numpy() for column in score_table(_as_filed(parts))})
+    return Scored(_with_times(scores), _with_times(pd.DataFrame(records, columns=list(_NOTICE_COLUMNS))))
+
+
+def _as_filed(parts: list[Records]) -> Records:
+    return (records := join(parts)).take(places(records).argsort(kind="stable"))
+
+
 @contextmanager
-def _opened(traffic: Traffic, since: float = -math.inf, until: float = math.inf) -> Iterator[ConnLog | FrameLog]:
+def _opened(
+    traffic: Traffic, columns: Mapping[str, str], since: float = -math.inf, until: float = math.inf
+) -> Iterator[ConnLog | FrameLog]:
     log: ConnLog | FrameLog
+    names = Names(columns)
     if isinstance(traffic, pd.DataFrame):
-        yield (log := FrameLog(from_pandas(traffic)))
+        yield (log := FrameLog(from_pandas(traffic, names), names))
     else:
-        places = [traffic] if isinstance(traffic, str | os.PathLike) else traffic
-        with open_log([str(_path(place)) for place in places], since, until, reread=True) as log:
+        paths = [traffic] if isinstance(traffic, str | os.PathLike) else traffic
+        with open_log([str(_path(path)) for path in paths], since, until, names) as log:
             yield log
     if damage := log.damage.describe():
         warnings.warn("\n".join(damage), stacklevel=4)

@@ -16,7 +16,7 @@ from zeekml.scoring.model import Model
 from zeekml.summaries.calls import Calls, read_calls
 from zeekml.summaries.clock import new_clock
 from zeekml.summaries.summariser import Summariser
-from zeekml.summaries.tables import Table
+from zeekml.tables import Table
 
 
 class Found(NamedTuple):
@@ -40,6 +40,9 @@ class _Shard:
 
     def __init__(self, seed: int, with_scores: bool) -> None:
         self.summariser, self._latest = Summariser(seed), LatestScores(seed) if with_scores else None
+
+    def tables(self) -> dict[str, Table]:
+        return self.summariser.tables._asdict() | (self._latest.tables() if self._latest else {})
 
     def find(self, batch: Calls, model: Model) -> Found:
         summaries = self.summariser.summarise(batch, model.baseline)
@@ -74,9 +77,9 @@ class Engine:
         self._threads = ThreadPoolExecutor(shards)  # it starts none until it is used
         self.triage = Triage(self.seed)
 
-    def summary_tables(self) -> dict[str, Table]:
-        [shard] = self._shards
-        return {"clock": self._clock, **shard.summariser.tables._asdict()}
+    def summary_tables(self) -> list[dict[str, Table]]:
+        """Return each shard's."""
+        return [{"clock": self._clock, **shard.tables()} for shard in self._shards]
 
     def process(self, flows: Flows) -> Result:
         findings, scores, tallies = self.find(flows)

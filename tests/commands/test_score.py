@@ -7,7 +7,7 @@ import sys
 
 import pytest
 
-from tests.support import SHARED, json_lines, needs_shared, read, read_notices, refusal, row, rows, tsv, write, zeekml
+from tests.support import SHARED, json_lines, needs_shared, read_notices, refusal, row, rows, tsv, write, zeekml
 
 
 @pytest.fixture
@@ -59,7 +59,7 @@ def test_scores_are_finite_and_one_for_each_flow_whatever_zeek_got_wrong(score, 
     assert score(log, "--scores", tmp_path / "scores.csv").stdout == "0 notices in 11 flows.\n"
     with (tmp_path / "scores.csv").open() as file:
         scores = list(csv.DictReader(file))
-    assert [line["uid"].encode() for line in scores] == read(log)["uid"].tolist()
+    assert [line["uid"] for line in scores] == [x["uid"] for x in rows(3) + odd + rows(3, first=30)]
     assert all(math.isfinite(float(value)) for line in scores for name, value in line.items() if name != "uid")
 
 
@@ -122,9 +122,10 @@ def test_scores_go_alone_to_stdout_or_compressed_to_a_gz_name(score, attacked, t
     assert "6 notices" in piped.stderr
 
 
-def test_the_notice_log_is_whole_when_nobody_reads_stdout(attacked, model_folder, tmp_path):
+@pytest.mark.parametrize("options", [[], ["--json"]])
+def test_the_notice_log_is_whole_when_nobody_reads_stdout(options, attacked, model_folder, tmp_path):
     command = [sys.executable, "-m", "zeekml", "score", attacked, "--model", model_folder, "--notices", tmp_path / "n"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as process:
+    with subprocess.Popen(command + options, stdout=subprocess.PIPE) as process:
         process.stdout.close()
     assert len(read_notices(tmp_path / "n")) == 6
 

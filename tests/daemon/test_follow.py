@@ -1,10 +1,12 @@
 """`zeekml run --follow`, which also exercises all of the daemon but its link to Zeek."""
 
+import gzip
 import resource
 import shutil
 
 import pytest
 
+from tests.logs.test_forms import DNS
 from tests.processes import stop, until
 from tests.support import json_lines, read_notices, refusal, rows, tsv, write, zeekml
 from zeekml.daemon.follow import Follower
@@ -49,6 +51,47 @@ def test_rotation_and_a_restart_give_the_notices_of_one_run(sensor, lines, attac
     assert [(notice["note"], notice["dst"]) for notice in notices] == [(each["note"], each["dst"]) for each in expected]
     assert abs(float(notices[2]["ts"]) - float(expected[2]["ts"])) < 200  # forgetting the 12 calls would cost 10 min
     assert notices[2]["msg"] in zeekml("explain", notices[2]["uid"], "--state", tmp_path / "state").stdout
+
+
+def test_every_file_that_was_rotated_during_a_stop_is_read_and_repeats_count_once(sensor, lines, tmp_path):
+    header, body = lines
+    log = write(tmp_path / "spool/conn.log", header + "".join(body[:100]))
+    (current := tmp_path / "logs/current").parent.mkdir()
+    current.symlink_to(log.parent)
+    daemon = sensor.daemon("--follow", current / "conn.log")
+    until(lambda: sensor.scored() == 100)
+    stop(daemon)
+
+    def archive(name, rows):
+        write(tmp_path / "logs/2026-01-06" / name, gzip.compress((header + "".join(rows)).encode()))
+
+    archive("conn.08:00:00-09:00:00.log.gz", body[:900])
+    archive("conn.09:00:00-10:00:00.log.gz", body[900:3000])
+    archive("conn-summary.09:00:00-10:00:00.log.gz", body[950:960])
+    archive("conn.10:00:00-11:00:00.log.gz", body[3000:3100])  # still being compressed
+    write(tmp_path / "spool/conn.2026-01-06-10-00-00.log", header + "".join(body[3000:5000]))
+    log.unlink()
+    write(log, header + "".join(body[4990:]))
+    sensor.daemon("--follow", current / "conn.log")
+    until(lambda: sensor.scored() >= len(body) - 100 and sensor.is_healthy())
+    assert (sensor.scored(), sensor.metric("zeekml_dropped_flows_total")) == (len(body) - 100, 10)
+    assert len(sensor.notices(NOTICES)) == 6
+
+
+def test_a_follower_that_falls_behind_two_rotations_misses_no_file(tmp_path):
+    follower, texts = Follower(log := write(tmp_path / "conn.log", tsv(rows(5))), {}), []
+    follower.receive(0)
+    for number in (1, 2):
+        log.rename(tmp_path / f"conn.log.{3 - number}")
+        texts.append(write(log, tsv(rows(5, first=100 * number))).read_text())
+    assert [delivery.text for _ in range(8) if (delivery := follower.receive(0))] == texts
+    assert follower.take_notices() == []
+
+
+@pytest.mark.parametrize("content", [tsv([DNS], "dns"), json_lines([DNS] * 3)], ids=["tsv", "json"])
+def test_a_log_of_another_kind_is_refused(content, sensor, tmp_path):
+    log = write(tmp_path / "dns.log", content)
+    assert "not a conn log" in refusal("run", *sensor.options, "--follow", log)
 
 
 def test_a_crash_repeats_no_notice(sensor, attacked, tmp_path):

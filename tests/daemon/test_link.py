@@ -100,7 +100,7 @@ def test_a_finding_is_sent_until_zeek_confirms_it_and_no_batch_is_scored_twice(s
     (call := calls()).play(WELCOME)
     assert call.heard_until(LAST_ACK) == []
     assert len((tmp_path / "rows.log").read_text().splitlines()) == 3 + len(read(tmp_path / "rows.log")) == 203
-    assert ours[2] in zeekml("score", tmp_path / "rows.log", "--model", sensor.model).stdout
+    assert ours[2].partition(",")[0] in zeekml("score", tmp_path / "rows.log", "--model", sensor.model).stdout
 
 
 def test_a_malformed_batch_is_counted_and_reported_and_the_rest_are_scored(sensor, calls):

@@ -1,16 +1,16 @@
 import json
 
+import numpy as np
 import pytest
 
 from tests.support import SHARED, inspect, needs_shared, read, refusal, zeekml
 
 FORMATS = SHARED / "data" / "formats"
 CASES = json.loads((FORMATS / "cases.json").read_text()) if FORMATS.is_dir() else {"none": {}}
-UNREAD = pytest.mark.xfail(reason="the reader does not yet take SIEM exports and bundles")
 
 
 @needs_shared
-@pytest.mark.parametrize("name", [pytest.param(name, marks=[UNREAD] * name.startswith("exports/")) for name in CASES])
+@pytest.mark.parametrize("name", CASES)
 def test_reference_file_gives_its_expected_result(name, model_folder, tmp_path):
     case, path = CASES[name], FORMATS / name
     if case["expect"] == "refused":
@@ -21,9 +21,10 @@ def test_reference_file_gives_its_expected_result(name, model_folder, tmp_path):
     assert (report["flows"], report["skipped"]) == (case["flows"], case["skipped"])
     assert [problem["line"] for problem in report["problems"] if problem["line"]] == case.get("lines", [])
     assert all(file in str(report["problems"]) for file in case.get("files", []))
+    assert all(report[key] == case[key] for key in case.keys() & {"bytes", "first", "last"})
     if case["expect"] == "same":
         clean, outputs = FORMATS / "same" / "clean.log", []
-        assert abs(read(path)["ts"] - read(clean)["ts"]).max() <= case.get("ts_within", 0)
+        assert abs(np.sort(read(path)["ts"]) - np.sort(read(clean)["ts"])).max() <= case.get("ts_within", 0)
         for log in (path, clean):
             printed = zeekml("score", log, "--model", model_folder, "--scores", tmp_path / "scores.csv").stdout
             uids = [line.split()[-1] for line in printed.splitlines() if " uid " in line]

@@ -29,9 +29,9 @@ def test_a_glob_is_expanded(archive, tmp_path):
     assert inspect(tmp_path / "logs*" / "*" / "conn.*.log")["flows"] == 10
 
 
-def test_since_and_until_choose_a_period(archive):
+def test_since_and_until_choose_flows_by_their_ends(archive):
     report = inspect(archive, "--since", "2025-06-15T17:08:21+02:00", "--until", int(START + 202))
-    assert (report["flows"], report["first"], report["last"]) == (6, START + 101, START + 201)
+    assert (report["flows"], report["first"], report["last"]) == (6, START + 100, START + 200)
     assert "none of the 20 flows" in refusal("inspect", archive, "--since", "2026-01-01")
 
 
@@ -60,8 +60,7 @@ def test_four_digits_are_a_year(archive):
     assert inspect(archive, "--since", "2025", "--until", "2026")["flows"] == 20
 
 
-def test_a_long_log_beside_its_own_copy_counts_once(tmp_path, monkeypatch):
-    monkeypatch.setattr("zeekml.logs.repeats.REPEAT_WINDOW", 50)
+def test_a_long_log_beside_its_own_copy_counts_once(tmp_path):
     write(tmp_path / "conn.log", tsv(rows(500) + rows(100, first=600)))
     write(tmp_path / "conn.log.gz", gzip.compress(tsv(rows(800)).encode()))
     report = inspect(tmp_path)

@@ -172,5 +172,8 @@ def _measure(chosen: list[tuple[Table, Mask]]) -> tuple[tuple[str, ...], list[Ro
             parts.append(np.hstack([relation_inputs(summaries), np.log1p(probes)]))
         return np.concatenate(parts)
 
-    learned, whole = summarise(batch[:2] for batch in gathered.judge(lambda _: None)), gathered.baseline()
+    learned, whole = (
+        summarise(batch[:2] for batch in gathered.with_distant_baselines(lambda _: None)),
+        gathered.baseline(),
+    )
     return names, [learned, *(summarise([(flows, whole)]) for flows in others)]

@@ -10,12 +10,12 @@ import polars as pl
 
 from zeekml.errors import ZeekmlError
 from zeekml.logs.cells import SEPARATORS, Layout, split_cells, unquoted
-from zeekml.logs.columns import missing_columns, zeek_name
+from zeekml.logs.columns import NAMES
 from zeekml.logs.damage import Damage, Problem
 from zeekml.logs.flows import Flows, join
 from zeekml.logs.formats import decompressed
 from zeekml.logs.lines import read_blocks
-from zeekml.logs.rows import UNSET_TEXT, judge_rows
+from zeekml.logs.rows import UNSET_TEXT, check_rows
 from zeekml.logs.sources import Source, Wanted, find_sources
 
 # Its four full files have no header row.
@@ -123,10 +123,11 @@ def _find_layout(lines: pl.Series, name: str) -> tuple[Layout, str]:
 def _convert(cells: pl.DataFrame, name: str, label: str, damage: Damage) -> Table:
     named = [column for column in cells.columns if column == label or _LABEL_NAME.fullmatch(column)]
     labels = cells.select("line", pl.col(named).str.strip_chars().fill_null("").cast(pl.Categorical))
-    if not missing_columns(cells.columns):
-        zeek = {zeek_name(column): column for column in cells.columns}
-        flows, lines = judge_rows(cells.select("line", **{key: zeek[key] for key in zeek if key}), name, damage)
-        return Table(name, labels.filter(pl.col("line").is_in(lines)), pl.DataFrame(), pl.DataFrame(), flows)
+    if not NAMES.missing(cells.columns):
+        zeek = {key: cells.columns[place] for key, place in NAMES.choose(tuple(cells.columns)).items()}
+        flows = check_rows(cells.select("line", **zeek), name, damage)
+        kept = labels.filter(pl.col("line").is_in(flows["line"].copy()))
+        return Table(name, kept, pl.DataFrame(), pl.DataFrame(), flows)
     numbers, words = [], [cells["line"]]
     for column in cells.drop("line", *named):
         if _IDENTITY_NAME.fullmatch(column.name):

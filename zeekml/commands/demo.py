@@ -1,10 +1,11 @@
 """The demo: a simulated day to learn from, and another with attacks in it."""
 
+from functools import partial
 from pathlib import Path
 
 import click
 
-from zeekml.commands.scoring import score_log
+from zeekml.commands.scoring import Outputs, score_log
 from zeekml.commands.training import train_into
 from zeekml.engine import Engine
 from zeekml.errors import ZeekmlError
@@ -39,4 +40,5 @@ def run_demo(folder: Path, device: str, seed: int) -> None:
         click.echo("\n".join(f"  {attack.story}" for attack in attacks))
     click.secho("\nScoring Tuesday.\n", bold=True)
     with open_log([str(tuesday)]) as log:
-        score_log(log, Engine(load_model(folder / "model", plan.device)), EvidenceStore(folder), folder / "notice.log")
+        new_engine = partial(Engine, load_model(folder / "model", plan.device), ())
+        score_log(log, new_engine, folder / "model", folder, Outputs(folder / "notice.log"), afresh=True)

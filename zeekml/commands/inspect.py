@@ -5,6 +5,7 @@ import json
 import click
 
 from zeekml.commands import options
+from zeekml.logs.columns import Names
 from zeekml.units import format_size, format_time
 
 _GAPS_SHOWN = 5
@@ -14,7 +15,9 @@ _GAPS_SHOWN = 5
 @options.logs
 @options.local_nets
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
-def inspect(logs: tuple[str, ...], since: float, until: float, local_nets: tuple[str, ...], as_json: bool) -> None:
+def inspect(
+    logs: tuple[str, ...], since: float, until: float, columns: Names, local_nets: tuple[str, ...], as_json: bool
+) -> None:
     """Say what conn logs hold, and whether it is enough to train on.
 
     LOG is a file, a folder such as Zeek's archive, a glob, or - for standard input.
@@ -24,8 +27,8 @@ def inspect(logs: tuple[str, ...], since: float, until: float, local_nets: tuple
     from zeekml.logs.reader import open_log
     from zeekml.logs.survey import survey_log
 
-    with open_log(logs, since, until) as log, progress_bars() as bars:
-        survey = survey_log(bars.reading("Reading", log), parse_local_nets(local_nets))
+    with open_log(logs, since, until, columns) as log, progress_bars() as bars:
+        survey = log.read_with(lambda: survey_log(bars.reading("Reading", log), parse_local_nets(local_nets)))
     warn(log.damage.describe())
     skipped = log.damage.skipped.count + log.damage.repeated.count
     if as_json:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from zeekml.errors import ZeekmlError
+from zeekml.logs.columns import Names
 from zeekml.models.kinds import DEFAULT_DETECTORS, DETECTORS, SCORERS, choose_detectors, choose_scorers
 from zeekml.units import parse_span, parse_time
 
@@ -58,13 +59,31 @@ def _parse_scorers(context: click.Context, parameter: click.Parameter, texts: tu
         raise click.BadParameter(str(error)) from None
 
 
+def _parse_columns(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> Names:
+    pairs = [item.rpartition("=") for text in texts for item in text.split(",")]
+    try:
+        if not all(own for own, _, _ in pairs):
+            raise ZeekmlError("give each as YOURS=ZEEK'S, such as client_addr=id.orig_h")
+        return Names({own: name.strip() for own, _, name in pairs})
+    except ZeekmlError as error:
+        raise click.BadParameter(str(error)) from None
+
+
+columns = click.option(
+    "--columns",
+    multiple=True,
+    metavar="YOURS=ZEEK'S",
+    callback=_parse_columns,
+    help="An export's own names for Zeek's columns, as in client_addr=id.orig_h.",
+)
+
+
 def logs(command: Command) -> Command:
-    since = "Only flows that start at or after this date or time (UTC unless it has a zone), or so long ago, as 14d."
-    command = click.option("--until", type=_Moment(), default=math.inf, help="Only flows that start before this.")(
-        command
-    )
-    command = click.option("--since", type=_Moment(), default=-math.inf, help=since)(command)
-    return click.argument("logs", nargs=-1, required=True, type=click.Path(readable=False), metavar="LOG...")(command)
+    text = "Only flows that end at or after this date or time (UTC unless it has a zone), or so long ago, as 14d."
+    since = click.option("--since", type=_Moment(), default=-math.inf, help=text)
+    until = click.option("--until", type=_Moment(), default=math.inf, help="Only flows that end before this.")
+    paths = click.argument("logs", nargs=-1, required=True, type=click.Path(readable=False), metavar="LOG...")
+    return paths(since(until(columns(command))))
 
 
 def _default_model_folder() -> Path:
@@ -152,7 +171,7 @@ def allowlist_path(given: Path | None, state: Path) -> Path:
 
 
 def scoring(command: Command) -> Command:
-    """Pass these options' values to make_engine."""
+    """Pass these options' values to engine_maker."""
     shards = "Score the local hosts in this many shards at once."
     jobs = click.option("--jobs", type=click.IntRange(1, 64), default=1, show_default=True, help=shards)
     for option in reversed([model, notices_per_day, without, allowlist, state, local_nets, jobs, device]):

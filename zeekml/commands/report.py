@@ -6,19 +6,20 @@ from typing import Any
 import click
 
 from zeekml.commands import options
+from zeekml.logs.columns import Names
 
 
 @click.command()
 @options.logs
 @click.option("--out", type=options.FILE, default="zeekml-report.html", show_default=True, help="The file to write.")
 @options.scoring
-def report(logs: tuple[str, ...], since: float, until: float, out: Path, **scoring: Any) -> None:
+def report(logs: tuple[str, ...], since: float, until: float, columns: Names, out: Path, **scoring: Any) -> None:
     """Write the incidents in conn logs as one HTML page, which works offline.
 
     LOG is a file, a folder such as Zeek's archive, a glob, or - for standard input.
     """
     from zeekml.commands.output_file import check_outputs, output_file
-    from zeekml.commands.scoring import make_engine
+    from zeekml.commands.scoring import engine_maker
     from zeekml.commands.terminal import progress_bars, warn
     from zeekml.incidents.evidence_store import EvidenceStore
     from zeekml.logs.reader import open_log
@@ -26,15 +27,11 @@ def report(logs: tuple[str, ...], since: float, until: float, out: Path, **scori
     from zeekml.report.report import write_report
     from zeekml.units import counted
 
-    with open_log(logs, since, until, reread=True) as log, progress_bars() as bars:
+    with open_log(logs, since, until, columns) as log, progress_bars() as bars:
         check_outputs([out], log.paths)
-        engine = make_engine(with_scores=True, **scoring)
-        evidence, warnings = EvidenceStore(scoring["state"]), set[str]()
-        found = find_incidents(
-            lambda title: bars.reading(title, log),
-            engine,
-            lambda notices: warnings.update(evidence.try_to_keep(notices, engine.model.version)),
-        )
+        new_engine = engine_maker(with_scores=True, **scoring)
+        found = log.read_with(lambda: find_incidents(lambda title: bars.reading(title, log), new_engine(None)))
+    warnings = EvidenceStore(scoring["state"]).try_to_keep(found.notices, found.model.version)
     with output_file(out) as file:
-        file.write(write_report(found, engine.model).encode())
+        file.write(write_report(found).encode())
     warn([*log.damage.describe(), *warnings, f"Wrote {counted(len(found.incidents), 'incident')} to {out}."])

@@ -12,6 +12,7 @@ from typing import Any
 import click
 
 from zeekml.commands import options
+from zeekml.logs.columns import Names
 
 
 def _parse_shard(context: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
@@ -40,6 +41,7 @@ def _parse_shard(context: click.Context, parameter: click.Parameter, text: str) 
     help="Be daemon I of N, where Zeek has ZeekML::shards = N. Its metrics port is I - 1 higher.",
 )
 @options.notices_per_day
+@options.columns
 @options.without
 @options.allowlist
 @options.endpoint
@@ -54,6 +56,7 @@ def run(
     record: Path | None,
     shard: tuple[int, int],
     notices_per_day: float | None,
+    columns: Names,
     without: tuple[str, ...],
     allowlist: Path | None,
     metrics_port: int,
@@ -97,6 +100,7 @@ def run(
         notices=notices,
         record=record,
         metrics_port=metrics_port and min(metrics_port + shard[0] - 1, 65535),
+        names=columns if follow else Names(),
     )
     run_daemon(settings, stop)
 

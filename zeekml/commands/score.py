@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from zeekml.commands import options
+from zeekml.logs.columns import Names
 
 
 @click.command()
@@ -15,24 +16,27 @@ from zeekml.commands import options
     "--scores", type=options.FILE, help="Write each flow's scores here: CSV, unless it is *.parquet or *.json."
 )
 @click.option("--json", "as_json", is_flag=True, help="Print the incidents as one JSON list.")
+@click.option("--afresh", is_flag=True, help="Neither carry on from an earlier log, nor leave state for a later one.")
 @options.scoring
 def score(
     logs: tuple[str, ...],
     since: float,
     until: float,
+    columns: Names,
     notices: Path | None,
     scores: Path | None,
     as_json: bool,
+    afresh: bool,
     **scoring: Any,
 ) -> None:
     """Print the incidents in conn logs.
 
-    LOG is a file, a folder such as Zeek's archive, a glob, or - for standard input.
+    LOG is a file, a folder such as Zeek's archive, a glob, or - for standard input. A log that follows on from
+    one already scored carries on from it, so that slow attacks add up over runs.
     """
-    from zeekml.commands.scoring import make_engine, score_log
-    from zeekml.incidents.evidence_store import EvidenceStore
+    from zeekml.commands.scoring import Outputs, engine_maker, score_log
     from zeekml.logs.reader import open_log
 
-    with open_log(logs, since, until) as log:
-        engine = make_engine(with_scores=bool(scores), **scoring)
-        score_log(log, engine, EvidenceStore(scoring["state"]), notices, scores, as_json)
+    with open_log(logs, since, until, columns) as log:
+        new_engine = engine_maker(with_scores=bool(scores), **scoring)
+        score_log(log, new_engine, scoring["folder"], scoring["state"], Outputs(notices, scores, as_json), afresh)

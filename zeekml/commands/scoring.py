@@ -1,11 +1,12 @@
 """Running a log through the engine, to the terminal and to files."""
 
 import json
-from collections import Counter
-from contextlib import ExitStack, suppress
-from dataclasses import replace
+from collections import Counter, deque
+from collections.abc import Callable
+from contextlib import ExitStack, closing, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
-from typing import Any
 
 import click
 
@@ -14,15 +15,17 @@ from zeekml.commands.output_file import check_outputs, is_stdout, output_file
 from zeekml.commands.terminal import describe_notice, progress_bars, warn
 from zeekml.engine import Engine, Result
 from zeekml.incidents.allowlist import read_allowlist
-from zeekml.incidents.evidence_store import EvidenceStore
+from zeekml.incidents.evidence_store import MAX_KEPT, EvidenceStore
 from zeekml.incidents.notice import Notice
-from zeekml.logs.flows import Flows
+from zeekml.logs.flows import Flows, places
 from zeekml.logs.locality import parse_local_nets
+from zeekml.logs.order import Spool
 from zeekml.logs.reader import ConnLog
 from zeekml.logs.survey import STRAY_SHARE_TO_ASK
 from zeekml.models.device import prepare_device
 from zeekml.outputs.notice_log import NoticeFormat
-from zeekml.outputs.score_files import score_table, scores_file
+from zeekml.outputs.score_files import score_records, write_scores
+from zeekml.runs import Continuation
 from zeekml.scoring.describe import model_shortfalls
 from zeekml.scoring.model import Model
 from zeekml.store import load_model
@@ -46,10 +49,12 @@ class _Fit:
         self._tallies.update(result.tallies)
 
     def doubts(self) -> list[str]:
+        if not self.flows:
+            return []
         question = "Is this the network that the model learned?"
         if self._strays >= STRAY_SHARE_TO_ASK * self.flows:
             return [f"{self._strays / self.flows:.0%} of flows have no local end. {question}"]
-        if (share := self._tallies["of_new_hosts"] / self._tallies["relations"]) > 0.9:
+        if (share := self._tallies["of_new_hosts"] / max(self._tallies["relations"], 1)) > 0.9:
             return [f"{share:.0%} of the traffic is of hosts that training never saw. {question}"]
         if self._learned > self.flows / 2:
             return [
@@ -58,7 +63,7 @@ class _Fit:
         return []
 
 
-def make_engine(
+def engine_maker(
     folder: Path,
     notices_per_day: float | None,
     without: tuple[str, ...],
@@ -68,66 +73,81 @@ def make_engine(
     jobs: int,
     device: str,
     with_scores: bool,
-) -> Engine:
+) -> Callable[[int | None], Engine]:
+    """Return a function that takes the seed of saved tables, or None."""
     locality, rules = parse_local_nets(local_nets), read_allowlist(allowlist_path(allowlist, state))
     model = load_model(folder, prepare_device(device), notices_per_day)
     warn(model_shortfalls(model))
     model = replace(model, locality=locality) if locality.exclusive else model
-    return Engine(model.without(without), rules, with_scores=with_scores, shards=jobs)
+    return partial(Engine, model.without(without), rules, with_scores=with_scores, shards=jobs)
+
+
+@dataclass(frozen=True)
+class Outputs:
+    notices: Path | None = None
+    scores: Path | None = None
+    as_json: bool = False
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for path in (self.notices, self.scores, Path("-") if self.as_json else None) if path]
+
+
+class _Scored:
+    """Nothing is told or kept until the whole log is scored, since its last rows may show that it needs sorting."""
+
+    def __init__(self, run: Continuation, scores: Spool | None) -> None:
+        self.run, self.scores, self.fit = run, scores, _Fit(run.engine.model)
+        self.notices, self.unraised, self.counts = list[Notice](), deque[Notice](maxlen=2 * MAX_KEPT), Counter[str]()
+        for flows in run:
+            result = run.engine.process(flows)
+            self.notices += result.notices
+            self.unraised += result.unraised
+            self.counts.update(notice.outcome for notice in result.unraised)
+            self.fit.add(flows, result)
+            if scores:
+                scores.add(score_records(flows, result.scores))
+        self.notices += run.engine.finish()
 
 
 def score_log(
-    log: ConnLog,
-    engine: Engine,
-    evidence: EvidenceStore,
-    notices_path: Path | None,
-    scores_path: Path | None = None,
-    as_json: bool = False,
+    log: ConnLog, new_engine: Callable[[int | None], Engine], model: Path, state: Path, outputs: Outputs, afresh: bool
 ) -> None:
-    outputs = [path for path in (notices_path, scores_path, Path("-") if as_json else None) if path]
-    check_outputs(outputs, log.paths)
-    fit, counts, warnings, records = _Fit(engine.model), Counter[str](), set[str](), list[dict[str, Any]]()
+    check_outputs(outputs.paths, log.paths)
     with ExitStack() as stack:
-        form = NoticeFormat(notices_path or Path())
-        notice_log = notices_path and stack.enter_context(output_file(notices_path))
-        scores = scores_path and stack.enter_context(
-            scores_file(stack.enter_context(output_file(scores_path)), scores_path)
+        files = {path: stack.enter_context(output_file(path)) for path in (outputs.notices, outputs.scores) if path}
+        with progress_bars() as bars:
+            since, read = log.since, partial(bars.reading, "Scoring", log)
+
+            def attempt() -> _Scored:
+                log.since = since
+                run = Continuation(log, read, new_engine, None if afresh else state / "runs", model)
+                return _Scored(run, stack.enter_context(closing(Spool(places))) if outputs.scores else None)
+
+            scored = log.read_with(attempt)
+        warnings = EvidenceStore(state).try_to_keep(
+            [*scored.notices, *scored.unraised], scored.run.engine.model.version
         )
-        bars = stack.enter_context(progress_bars())
+        if outputs.notices:
+            form = NoticeFormat(outputs.notices)
+            files[outputs.notices].write((form.header() + form.rows(scored.notices) + form.footer()).encode())
+        if outputs.scores and scored.scores:
+            write_scores(scored.scores, files[outputs.scores], outputs.scores)
+    try:
+        scored.run.save()
+    except OSError as error:
+        warnings.append(f"The next log cannot carry on from this one; choose a folder with --state: {error}")
+    _tell(scored, outputs, [*log.damage.describe(), *scored.run.remarks, *scored.fit.doubts(), *warnings])
 
-        def show(text: str) -> None:
-            # The files are still wanted when `head` has seen enough.
-            with suppress(*[BrokenPipeError] * bool(outputs)):
-                bars.echo(text, err=any(map(is_stdout, outputs)))
 
-        def write(text: str) -> None:
-            if notice_log:
-                notice_log.write(text.encode())
-
-        def announce(notices: list[Notice], unraised: list[Notice]) -> None:
-            if as_json:
-                records.extend(notice.as_json() for notice in notices)
-            elif notices:
-                show("\n".join(map(describe_notice, notices)))
-            write(form.rows(notices))
-            counts["raised"] += len(notices)
-            counts.update(notice.outcome for notice in unraised)
-            warnings.update(evidence.try_to_keep(notices + unraised, engine.model.version))
-
-        write(form.header())
-        for flows in bars.reading("Scoring", log):
-            result = engine.process(flows)
-            announce(result.notices, result.unraised)
-            if scores:
-                scores(score_table(flows, result.scores))
-            fit.add(flows, result)
-        announce(engine.finish(), [])
-        write(form.footer())
-        bars.close()
-        if as_json:
-            click.echo(json.dumps(records))
-        warn([*log.damage.describe(), *fit.doubts(), *warnings])
-        others = "".join(
-            f"; {counts[outcome]:,} more {outcome}" for outcome in ("muted", "summarised") if counts[outcome]
-        )
-        show(f"{counted(counts['raised'], 'notice')} in {counted(fit.flows, 'flow')}{others}.")
+def _tell(scored: _Scored, outputs: Outputs, warnings: list[str]) -> None:
+    show = partial(click.echo, err=any(map(is_stdout, outputs.paths)))
+    others = "".join(f"; {count:,} more {outcome}" for outcome, count in sorted(scored.counts.items()))
+    # The files are whole, so a reader such as `head` that has seen enough is no failure.
+    with suppress(*[BrokenPipeError] * bool(outputs.paths)):
+        if outputs.as_json:
+            click.echo(json.dumps([notice.as_json() for notice in scored.notices]))
+        elif scored.notices:
+            show("\n".join(map(describe_notice, scored.notices)))
+        warn(warnings)
+        show(f"{counted(len(scored.notices), 'notice')} in {counted(scored.fit.flows, 'flow')}{others}.")

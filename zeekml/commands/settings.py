@@ -15,7 +15,7 @@ from zeekml.errors import ZeekmlError
 KEYS = (
     "model", "state", "allowlist", "local-nets", "notices-per-day", "exclude", "detectors", "without", "device", "jobs",
     "follow", "shadow", "shard", "zeek", "transport", "broker-port", "websocket-port", "tls-ca", "tls-cert", "tls-key",
-    "metrics-port",
+    "metrics-port", "columns",
 )  # fmt: skip
 
 
@@ -74,6 +74,8 @@ def _apply(context: click.Context, _: click.Parameter, given: Path | None) -> No
 
 def _convert(value: Any, option: click.Parameter, context: click.Context, path: Path, key: str) -> str | list[str]:
     """Return the value as it would be typed. A path is taken from the file's own folder."""
+    if key == "columns" and isinstance(value, dict):
+        value = [f"{own}={name}" for own, name in value.items()]
     items = [str(item) for item in (value if isinstance(value, list) else [value])]
     if isinstance(option.type, click.Path):
         items = [str(path.parent / Path(item).expanduser()) for item in items]

@@ -32,17 +32,6 @@ class Bars:
             self._progress.update(task, completed=log.share_read)
         self._progress.update(task, completed=1)
 
-    def echo(self, text: str, err: bool) -> None:
-        """Print a result above the bars."""
-        shown = self._progress.live.is_started
-        self._progress.stop()
-        click.echo(text, err=err)
-        if shown:
-            self._progress.start()
-
-    def close(self) -> None:
-        self._progress.stop()
-
 
 @contextmanager
 def progress_bars() -> Iterator[Bars]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import click
 
 from zeekml.commands import options
+from zeekml.logs.columns import Names
 
 
 @click.command()
@@ -32,6 +33,7 @@ def train(
     logs: tuple[str, ...],
     since: float,
     until: float,
+    columns: Names,
     folder: Path,
     exclude: tuple[str, ...],
     learn_alerted: bool,
@@ -68,7 +70,7 @@ def train(
         except ValueError as error:
             raise click.BadParameter(str(error), param_hint="--exclude") from None
         plan = Plan(prepare_device(device), seed, notices_per_day, detectors, preset, rules)
-        with open_log(logs, since, until, reread=True) as log:
+        with open_log(logs, since, until, columns) as log:
             log.exclusions = exclusions
             train_into(folder, log, locality, plan, EvidenceStore(state), learn_alerted=learn_alerted, force=force)
 

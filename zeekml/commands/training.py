@@ -46,7 +46,7 @@ def train_into(
     alerted = Alerted([] if learn_alerted else evidence.alerts_of(folder, marks), plan.rules, current)
     log.exclusions = [*log.exclusions, *[alerted] * alerted.has_cases]
     with progress_bars() as bars:
-        survey = survey_log(bars.reading("Reading", log), locality)
+        survey = log.read_with(lambda: survey_log(bars.reading("Reading", log), locality))
     left_out = [f"{text}: {counted(count, 'flow')} left out" for text, count in log.excluded.items()]
     warn([*log.damage.describe(), *left_out])
     with progress_bars() as bars:

@@ -1,34 +1,39 @@
 """Following a conn.log that Zeek is writing, through rotation and restarts."""
 
-import hashlib
 import os
+import shutil
+import tempfile
 import time
 from itertools import takewhile
 from pathlib import Path
 from typing import IO, Any
 
+from zeekml.daemon.rotated import MARK_BYTES, find_rotated, mark
 from zeekml.daemon.source import Delivery
 from zeekml.errors import ZeekmlError
 from zeekml.incidents.notice import Notice, status_notice
+from zeekml.logs.columns import NAMES, Names
+from zeekml.logs.damage import Damage
+from zeekml.logs.formats import decompressed, parse_lines
 from zeekml.logs.lines import MAX_LINE_CHARACTERS
 from zeekml.units import MINUTE, format_duration, format_time
 
 TRAFFIC_TIMEOUT = 30 * MINUTE  # as in the Zeek scripts
 _READ_BYTES = 2_500_000
-_MARK_BYTES = 4096  # a file is known by how it begins, since inodes are reused
 
 
 class Follower:
-    def __init__(self, path: Path, position: dict[str, Any]) -> None:
+    def __init__(self, path: Path, position: dict[str, Any], names: Names = NAMES) -> None:
         if path.is_dir():
             raise ZeekmlError(f"{path} is a folder; give --follow the conn.log in it")
-        self._path, self._notices = path, list[Notice]()
+        self._path, self._names, self._notices = path, names, list[Notice]()
         self._file: IO[bytes] | None = None
-        self._offset, self._line, self._mark = 0, 1, _mark(b"")
-        self._last_rows, self._stopped = time.monotonic(), False
+        self._name, self._changed, self._offset, self._line, self._mark = str(path), 0.0, 0, 1, mark(b"")
+        self._position = position if position.get("path") == str(path.absolute()) else {}
+        self._last_rows, self._stopped, self._is_conn_log = time.monotonic(), False, bool(self._position)
         self.fault: str | None = None
-        if position.get("path") == str(path.absolute()):
-            self._resume(position)
+        if self._position:
+            self._resume()
 
     def receive(self, timeout: float) -> Delivery | None:
         delivery = self._read()
@@ -47,28 +52,52 @@ class Follower:
     def close(self) -> None:
         if self._file:
             self._file.close()
-        self._file, self._offset, self._line, self._mark = None, 0, 1, _mark(b"")
+        self._file, self._name, self._offset, self._line, self._mark = None, str(self._path), 0, 1, mark(b"")
 
-    def _resume(self, position: dict[str, Any]) -> None:
-        """Zeek renames the log that it rotates, so the rest of it may lie beside the new one."""
-        for path in (self._path, *self._path.parent.glob(f"{self._path.stem}*")):
-            if path.is_file() and os.access(path, os.R_OK):
-                self._file = path.open("rb")
-                self._offset, self._line, self._mark = position["offset"], position["line"], position["mark"]
-                if self._is_intact(self._file):
-                    return
-                self.close()
-        since = format_time(position["time"])
+    def _resume(self) -> None:
+        """Go on in the file that the position is in, wherever that now is."""
+        if self._path.is_file() and os.access(self._path, os.R_OK) and self._goes_on_in(self._path.open("rb")):
+            return
+        same = find_rotated(self._path, self._position, self._names).same if self._path.parent.is_dir() else None
+        if same and self._goes_on_in(self._copy(same)):
+            return
+        since = format_time(self._position["time"])
         message = (
-            f"{self._path} was rotated while the zeekml daemon was stopped, so some flows since {since} were not "
-            f"scored. Run zeekml score on the archive with --since '{since}'."
+            f"{self._path} was rotated to where the zeekml daemon cannot find it, so some flows since {since} were "
+            f"not scored. Run zeekml score on the archive with --since '{since}'."
         )
         self._notices.append(status_notice("Flows_Dropped", message))
 
+    def _goes_on_in(self, file: IO[bytes]) -> bool:
+        self._file = file
+        self._offset, self._line, self._mark = (self._position[key] for key in ("offset", "line", "mark"))
+        if not (is_intact := self._is_intact(file)):
+            self.close()
+        return is_intact
+
+    def _open_next(self) -> IO[bytes]:
+        """The log may have been rotated any number of times since the last file was opened."""
+        later = find_rotated(self._path, self._position, self._names).later if self._position else []
+        return self._copy(later[0]) if later else self._path.open("rb")
+
+    def _copy(self, rotated: Path) -> IO[bytes]:
+        """Return its text in a temporary file."""
+        copy = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        with rotated.open("rb") as file, decompressed(file) as stream:
+            self._name, self._changed = str(rotated), os.fstat(file.fileno()).st_mtime
+            try:
+                shutil.copyfileobj(stream, copy, 2**16)
+            except Exception as error:  # each decompressor raises errors of its own
+                if not copy.tell():
+                    raise OSError(0, f"{rotated} comes first, and cannot be read ({error})") from None
+                self._notices.append(status_notice("Flows_Dropped", f"{rotated} could not be read in full: {error}"))
+        return copy
+
     def _read(self) -> Delivery | None:
         try:
-            self._file = file = self._file or self._path.open("rb")
+            self._file = file = self._file or self._open_next()
         except OSError as error:
+            self.close()
             self.fault = f"waiting for {self._path}: {error.strerror}"
             return None
         self.fault = None
@@ -85,24 +114,37 @@ class Follower:
             if rotated:
                 self.close()
             return None
-        first_line, start = self._line, os.pread(file.fileno(), _MARK_BYTES, 0)
+        first_line, start = self._line, os.pread(file.fileno(), MARK_BYTES, 0)
         header = takewhile(lambda line: line.startswith(b"#"), start[: self._offset].splitlines(keepends=True))
+        texts = b"".join(header).decode(errors="replace"), data.decode(errors="replace")
+        self._is_conn_log = self._is_conn_log or self._has_flows(*texts)
         self._offset, self._line = self._offset + len(data), self._line + data.count(b"\n")
-        self._mark = _mark(start[: self._offset])
-        position = {
+        self._mark = mark(start[: self._offset])
+        if self._name == str(self._path):
+            self._changed = os.fstat(file.fileno()).st_mtime
+        self._position = {
             "path": str(self._path.absolute()),
             "offset": self._offset,
             "line": self._line,
             "mark": self._mark,
             "time": time.time(),
+            "changed": self._changed,
         }
-        texts = b"".join(header).decode(errors="replace"), data.decode(errors="replace")
-        return Delivery(str(self._path), *texts, first_line, os.fstat(file.fileno()).st_mtime, position)
+        return Delivery(self._name, *texts, first_line, self._changed, self._position)
+
+    def _has_flows(self, header: str, text: str) -> bool:
+        """Refuse a log whose first rows are of another kind."""
+        if len(parse_lines(header, text, "", 1, damage := Damage(), self._names)):
+            return True
+        causes = [problem.cause for problem in damage.skipped.examples if "conn log" in problem.cause]
+        if causes or damage.other_records:
+            raise ZeekmlError(f"{self._path}: {next(iter(causes), 'not a conn log, since no record has conn_state')}")
+        return False
 
     def _is_intact(self, file: IO[bytes]) -> bool:
         """It is not once it has been cut short or written anew."""
-        start = os.pread(file.fileno(), min(self._offset, _MARK_BYTES), 0)
-        return os.fstat(file.fileno()).st_size >= self._offset and _mark(start) == self._mark
+        start = os.pread(file.fileno(), min(self._offset, MARK_BYTES), 0)
+        return os.fstat(file.fileno()).st_size >= self._offset and mark(start) == self._mark
 
     def _watch_traffic(self, arrived: bool) -> None:
         if arrived:
@@ -113,7 +155,3 @@ class Follower:
             message = f"{self._path} has not grown for {format_duration(TRAFFIC_TIMEOUT)}. Check that Zeek is running."
             self._notices.append(status_notice("Traffic_Stopped", message))
             self._stopped = True
-
-
-def _mark(start: bytes) -> str:
-    return hashlib.sha256(start).hexdigest()[:16]

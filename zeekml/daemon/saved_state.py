@@ -7,12 +7,12 @@ from pathlib import Path
 from typing import Any
 
 from zeekml.daemon.outbox import Outbox
-from zeekml.daemon.state_files import read_record, restore_tables, save_state
 from zeekml.engine import Engine
 from zeekml.incidents.allowlist import Rule
 from zeekml.incidents.evidence_store import MAX_KEPT, EvidenceStore
 from zeekml.incidents.notice import Notice
 from zeekml.scoring.model import Model
+from zeekml.state_files import read_record, restore_tables, save_state
 from zeekml.units import MINUTE
 
 _SAVE_SECONDS, _RETRY_SECONDS = 5 * MINUTE, 5.0
@@ -26,7 +26,7 @@ class SavedState:
         context, alerts = read_record(self._context_path), read_record(self._alerts_path)
         self.engine = Engine(model, rules, (alerts or context).get("seed"))
         self.engine.triage.restore(alerts)
-        restore_tables(self._context_path, self.engine.summary_tables())
+        restore_tables(self._context_path, self.engine.summary_tables()[0])
         restore_tables(self._alerts_path, self.engine.triage.tables())
         self.position: dict[str, Any] = context.get("position", {})
         self.outbox = Outbox(alerts.get("outbox", []))
@@ -56,7 +56,7 @@ class SavedState:
         seed, triage = self.engine.seed, self.engine.triage
         save_state(self._alerts_path, triage.tables(), {"seed": seed, "outbox": self._saved_outbox, **triage.to_save()})
         if everything:
-            save_state(self._context_path, self.engine.summary_tables(), {"seed": seed, "position": self.position})
+            save_state(self._context_path, self.engine.summary_tables()[0], {"seed": seed, "position": self.position})
         self._failed = False
 
     def _keep_evidence(self) -> None:

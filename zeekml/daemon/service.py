@@ -20,19 +20,21 @@ from zeekml.daemon.metrics import Metrics, serve_metrics
 from zeekml.daemon.protocol import HEADER, Shard, finding
 from zeekml.daemon.saved_state import SavedState
 from zeekml.daemon.source import Delivery, Source
-from zeekml.daemon.state_files import own_folder
 from zeekml.daemon.watch import Watch
 from zeekml.engine import Engine
 from zeekml.errors import ZeekmlError
 from zeekml.incidents.allowlist import read_allowlist
 from zeekml.incidents.evidence_store import EvidenceStore
 from zeekml.incidents.notice import Notice, status_notice
+from zeekml.logs.columns import Names
 from zeekml.logs.damage import Damage
 from zeekml.logs.flows import FLOW
 from zeekml.logs.formats import parse_lines
+from zeekml.logs.repeats import Repeats
 from zeekml.outputs.notice_log import NoticeFormat
 from zeekml.scoring.describe import model_shortfalls
 from zeekml.scoring.model import Model
+from zeekml.state_files import own_folder
 from zeekml.store import load_model
 from zeekml.units import HOUR, MINUTE, counted
 
@@ -55,6 +57,7 @@ class Settings:
     notices: Path | None
     record: Path | None
     metrics_port: int
+    names: Names  # of a followed log's columns
 
     @property
     def own_state(self) -> Path:
@@ -96,8 +99,9 @@ class _Daemon:
         self._source: Source = (
             ZeekLink(settings.origin, self._kept.position, self._kept.outbox, self._metrics)
             if isinstance(settings.origin, Endpoint)
-            else Follower(settings.origin, self._kept.position)
+            else Follower(settings.origin, self._kept.position, settings.names)
         )
+        self._repeats = Repeats() if isinstance(self._source, Follower) else None
         stack.callback(self._source.close)
         self._metrics.model_age.set_function(lambda: time.time() - self._live.model.training["last"])
         if settings.metrics_port:
@@ -138,7 +142,12 @@ class _Daemon:
 
     def _score(self, delivery: Delivery) -> None:
         damage = Damage()
-        flows = parse_lines(delivery.header, delivery.text, delivery.name, delivery.first_line, damage)
+        flows = parse_lines(
+            delivery.header, delivery.text, delivery.name, delivery.first_line, damage, self._settings.names
+        )
+        if self._repeats and (repeated := self._repeats.find(flows) > 0).any():
+            self._metrics.dropped.labels("repeated").inc(int(repeated.sum()))
+            flows = flows.compress(~repeated)
         if self._record_file:
             with self._attempt(f"write {self._record_file.path}"):
                 self._record_file.write(delivery.text)

@@ -8,7 +8,7 @@ from zeekml.incidents.naming import CALLS, SESSIONS, TRANSFERS, Named, Type
 from zeekml.logs.flows import Direction, Flows
 from zeekml.models.kinds import SCORERS
 from zeekml.summaries.measures import host_bits
-from zeekml.summaries.tables import Key, Record, Table, claim, find, mix, new_table
+from zeekml.tables import Key, Record, Table, claim, find, mix, new_table
 from zeekml.units import DAY, HOUR
 
 QUIET = 6 * HOUR  # an incident ends after this long with no finding

@@ -14,7 +14,7 @@ from zeekml.incidents.tracker import Tracker
 from zeekml.incidents.write_up import write_up
 from zeekml.scoring.findings import Findings
 from zeekml.scoring.model import Model
-from zeekml.summaries.tables import Table
+from zeekml.tables import Table
 
 
 class Decided(NamedTuple):

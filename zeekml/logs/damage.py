@@ -37,7 +37,6 @@ class Damage:
     skipped: Tally = field(default_factory=Tally)  # unreadable lines
     repeated: Tally = field(default_factory=Tally)  # copies of rows already read
     repaired: Tally = field(default_factory=Tally)  # impossible values in flows that were kept
-    late: Tally = field(default_factory=Tally)  # rows that were kept, though far out of time order
     partial: Tally = field(default_factory=Tally)  # files that lack a column which detection uses
     files: Tally = field(default_factory=Tally)  # files that were refused, in a run that had others
     other_records: int = 0  # of other Zeek logs, which are not damage
@@ -70,7 +69,6 @@ class Damage:
             "Damaged lines skipped": self.skipped,
             "Repeated rows skipped": self.repeated,
             "Impossible values read as unset": self.repaired,
-            "Rows out of time order, whose rates may be misjudged": self.late,
             "Files that lack a useful column": self.partial,
             "Files not read in full": self.files,
         }

@@ -7,26 +7,26 @@ import polars as pl
 
 from zeekml.errors import ZeekmlError
 from zeekml.logs.cells import SEPARATORS, Layout, split_cells, split_clean_block, unquoted
-from zeekml.logs.columns import INTERIM_PATHS, ZEEK_COLUMNS, ZEEK_TYPES, missing_columns, zeek_name
+from zeekml.logs.columns import DEFAULT_ROW, INTERIM_PATHS, RAW, ZEEK_COLUMNS, ZEEK_TYPES, Names
 from zeekml.logs.damage import Damage
+from zeekml.logs.exports import has_decimal_commas, with_decimal_points
 from zeekml.logs.lines import Block
 
 _MAX_TITLE_LINES = 50
 _NUMBER_TYPES = {"time": pl.Float64, "interval": pl.Float64, "port": pl.Int64, "count": pl.Int64}
 _NUMBERS = {name: _NUMBER_TYPES[kind] for name, kind in ZEEK_TYPES.items() if kind in _NUMBER_TYPES}
 # Comments, and rows of column names: files joined with cat have both in mid-stream.
-_HEADING = r"^\s*#|[sS][tT][aA][tT][eE]"
+_COMMENT_START, _VALUE = r"^\s*#", r"\d[.:]\d+[.:]\d|\d{9}"  # every flow has a time or an address
 # Not every line that starts with #: a spreadsheet writes #N/A in a cell, and that row must be reported.
 _COMMENT = re.compile(r"#(\s|$|separator|set_separator|empty_field|unset_field|path|open|close|fields|types)")
-# An address, port, address and port in Zeek's order, and conn_state in its place.
-_DEFAULT_ROW = re.compile(r"[^\t]+\t[^\t]+(\t[0-9a-f.:]+\t\d+){2}\t[a-z_]+(\t[^\t]*){4}\t[A-Z0-9]{2,6}\t")
 
 
 class DelimitedParser:
     """Turns lines into text cells under Zeek's column names, following each header that it meets."""
 
-    def __init__(self, name: str, damage: Damage) -> None:
-        self._name, self._damage = name, damage
+    def __init__(self, name: str, damage: Damage, names: Names) -> None:
+        self._name, self._damage, self._names = name, damage, names
+        self._has_decimal_commas = False
         self._layout: Layout | None = None
         self._path = "conn"
         self._in_other_log = False
@@ -36,14 +36,20 @@ class DelimitedParser:
         self._refusal = "not a conn log: it has no header (#fields, or column names); with zeek-cut, add -m"
 
     def parse(self, blocks: Iterable[Block]) -> Iterator[pl.DataFrame]:
+        for cells in self._split(blocks):
+            if self._layout and self._layout.quoted:
+                self._has_decimal_commas = self._has_decimal_commas or has_decimal_commas(cells, self._layout.separator)
+            yield with_decimal_points(cells) if self._has_decimal_commas else cells
+
+    def _split(self, blocks: Iterable[Block]) -> Iterator[pl.DataFrame]:
         for block in blocks:
             if (cells := self._clean_cells(block)) is not None:
                 yield cells
                 continue
             chunk, start = block.lines, 0
-            for index in chunk["text"].str.contains(_HEADING).arg_true():
+            for index in (chunk["text"].str.contains(_COMMENT_START) | ~chunk["text"].str.contains(_VALUE)).arg_true():
                 text = chunk["text"][index].strip()
-                layout = _named_layout(text)
+                layout = _named_layout(text, self._names)
                 if layout or _COMMENT.match(text):
                     yield from self._rows(chunk[start:index])
                     self._follow(text, layout)
@@ -60,7 +66,7 @@ class DelimitedParser:
                 self._unset = directive[2]
         if layout is None:
             return
-        missing = missing_columns(layout.names)
+        missing, self._has_decimal_commas = self._names.missing(layout.names), False
         if missing and self._path == "conn":
             raise ZeekmlError(f"{self._name}: {_lacks(missing)}")
         # A site's filter may give its conn log any path, so columns decide; but interim logs have conn's columns.
@@ -78,7 +84,7 @@ class DelimitedParser:
         if self._layout is None:
             chunk = self._after_titles(chunk)
         if self._layout and len(chunk):
-            cells = split_cells(chunk, self._layout, _used(self._layout), self._name, self._damage, self._unset)
+            cells = split_cells(chunk, self._layout, self._used(self._layout), self._name, self._damage, self._unset)
             if len(cells):
                 yield cells
 
@@ -86,7 +92,7 @@ class DelimitedParser:
         """Pass over what stands above the header, unless rows of Zeek's default columns show that there is none."""
         for index, (line, text) in enumerate(chunk.iter_rows()):
             width = text.rstrip("\t").count("\t") + 1
-            if _DEFAULT_ROW.match(text) and width in (len(ZEEK_COLUMNS) - 1, len(ZEEK_COLUMNS)):
+            if re.match(DEFAULT_ROW, text) and width in (len(ZEEK_COLUMNS) - 1, len(ZEEK_COLUMNS)):
                 self._damage.skipped.add_lines(self._name, self._titles, "not a row of a conn log")
                 self._layout, self._headless = Layout("\t", list(ZEEK_COLUMNS[:width])), []
                 return chunk[index:]
@@ -95,7 +101,7 @@ class DelimitedParser:
             elif "\0" in text:
                 self._refusal = "not a conn log: it is binary data (for a pcap, run zeek -r) or text that is not UTF-8"
             elif not self._titles and len(names := re.split(f"[{SEPARATORS}]", text)) > 2 and not text[0].isdigit():
-                self._refusal = _lacks(missing_columns(names))
+                self._refusal = _lacks(self._names.missing(names))
             self._titles.append(line)
             if len(re.findall(rf"[{SEPARATORS}][\d.]+(?=[{SEPARATORS}])", text)) >= 4:
                 self._headless.append(line)
@@ -108,26 +114,28 @@ class DelimitedParser:
             return None
         # Only Zeek's own logs are sure to hold plain numbers. An export's are read as text, and converted from that.
         numbers = _NUMBERS if not self._layout.quoted and re.match(rb"\d+\.\d+\t", block.data) else {}
-        return split_clean_block(block, self._layout, _used(self._layout), numbers, self._unset)
+        return split_clean_block(block, self._layout, self._used(self._layout), numbers, self._unset)
+
+    def _used(self, layout: Layout) -> dict[str, int]:
+        return self._names.choose(tuple(layout.names))
 
 
-def _used(layout: Layout) -> dict[str, int]:
-    """The first of two columns with one name wins."""
-    return {name: index for index, name in reversed(list(enumerate(map(zeek_name, layout.names)))) if name}
-
-
-def _named_layout(text: str) -> Layout | None:
+def _named_layout(text: str, known: Names) -> Layout | None:
     """Return the layout that a #fields line or a row of column names gives."""
     if text.startswith("#fields") and text[7:8].isascii() and len(text) > 8:
         # IoT-23 adds its labels after spaces, within Zeek's last column.
         names = text[8:].rstrip(text[7]).split(text[7])
         return Layout(text[7], [name.partition("   ")[0] for name in names], quoted=text[7] != "\t")
+    if "\0" in text:  # UTF-16, whose names would match by their letters
+        return None
+    layouts = []
     for separator in SEPARATORS:
         names = unquoted(text.rstrip(separator), separator)
-        if sum(map(bool, map(zeek_name, names))) >= 3:
-            return Layout(separator, names, quoted=True)
-    return None
+        if len(chosen := known.choose(tuple(names))) >= 3 or (chosen.keys() & RAW[:2]):
+            layouts.append(Layout(separator, names, quoted=True))
+    # Splunk's `_raw` alone has no separator, and its rows have tabs within their quotes.
+    return max(layouts, key=lambda layout: (len(layout.names), layout.separator == ","), default=None)
 
 
 def _lacks(missing: list[str]) -> str:
-    return f"not a conn log, or not a whole one: its header lacks {', '.join(missing)}"
+    return f"not a conn log, or not a whole one: its header lacks {', '.join(missing)}; name others with --columns"

@@ -68,6 +68,8 @@ FLOW = np.dtype(
         ("service", "S15"),  # the first in alphabetical order, if Zeek names several
         ("history", "S24"),  # its start, if it is longer
         ("uid", f"S{MAX_UID_BYTES}"),
+        ("line", "u4"),  # these two say where it was read, and are no part of its content
+        ("file", "u4"),
     ],
     align=True,
 )
@@ -76,8 +78,31 @@ Flows = NDArray[np.void]
 Addresses = NDArray[np.void]
 
 
+_WEIGHTS = np.random.default_rng(0).integers(2**63, size=FLOW.itemsize // 4 - 2, dtype=np.uint64) * 2 + 1
+
+
+def ends(flows: Flows) -> NDArray[np.float64]:
+    times: NDArray[np.float64] = flows["ts"] + flows["duration"]
+    return times
+
+
+def places(records: NDArray[np.void]) -> NDArray[np.float64]:
+    """Return numbers that rise in the order in which the rows were filed."""
+    numbers: NDArray[np.float64] = records["file"] * 2.0**32 + records["line"]
+    return numbers
+
+
+def fingerprints(flows: Flows) -> NDArray[np.uint64]:
+    """Saved runs hold these."""
+    words = flows.view(np.uint32).reshape(len(flows), FLOW.itemsize // 4)
+    prints: NDArray[np.uint64] = np.einsum("ij,j->i", words[:, :-2], _WEIGHTS)
+    return prints
+
+
 def join(parts: Sequence[NDArray[np.void]]) -> NDArray[np.void]:
     """Concatenate records as plain bytes, which is several times faster than field by field."""
+    if not parts:
+        return np.empty(0, FLOW)
     raw = np.dtype((np.void, parts[0].itemsize))
     return np.concatenate([part.view(raw) for part in parts]).view(parts[0].dtype)
 

@@ -6,27 +6,27 @@ from typing import IO
 import polars as pl
 
 from zeekml.errors import ZeekmlError
-from zeekml.logs.columns import missing_columns, zeek_name
+from zeekml.logs.columns import Names
 
 _CHUNK_ROWS = 50_000
 
 
-def parse_parquet(file: IO[bytes], name: str) -> Iterator[pl.DataFrame]:
-    if not file.seekable():
-        raise ZeekmlError(f"{name}: Parquet cannot be read from a pipe; give the file's path")
+def parse_parquet(file: IO[bytes], name: str, names: Names) -> Iterator[pl.DataFrame]:
     try:
-        yield from parse_frame(pl.scan_parquet(file), name)
+        yield from parse_frame(pl.scan_parquet(file), name, names)
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
         raise ZeekmlError(f"{name}: the Parquet file is cut short or corrupt ({str(error).splitlines()[0]})") from None
 
 
-def parse_frame(table: pl.LazyFrame, name: str) -> Iterator[pl.DataFrame]:
-    """Yield cells of text or numbers under Zeek's column names, so that one piece of code judges every form."""
+def parse_frame(table: pl.LazyFrame, name: str, names: Names) -> Iterator[pl.DataFrame]:
+    """Yield cells of text or numbers under Zeek's column names, so that one piece of code checks every form."""
     schema = table.collect_schema()
-    if missing := missing_columns(schema):
+    if missing := names.missing(schema):
         raise ZeekmlError(f"{name}: not a conn log, or not a whole one: it lacks {', '.join(missing)}")
-    cells = {zeek: _plain(pl.col(column), dtype) for column, dtype in schema.items() if (zeek := zeek_name(column))}
-    cells["ts"] = cells["ts"].cast(pl.String)  # what an export has done to it shows in the text
+    columns = list(schema.items())
+    cells = {zeek: _plain(pl.col(columns[at][0]), columns[at][1]) for zeek, at in names.choose(tuple(schema)).items()}
+    if "ts" in cells:
+        cells["ts"] = cells["ts"].cast(pl.String)  # what an export has done to it shows in the text
     for start in range(0, table.select(pl.len()).collect().item(), _CHUNK_ROWS):
         yield table.slice(start, _CHUNK_ROWS).select(**cells).collect().with_row_index("line", start + 1)
 

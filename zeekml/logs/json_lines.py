@@ -3,74 +3,100 @@
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import Any
 
 import polars as pl
 
 from zeekml.errors import ZeekmlError
-from zeekml.logs.columns import INTERIM_PATHS, USED, zeek_name
+from zeekml.logs.columns import ELASTIC, INTERIM_PATHS, RAW, USED, Names
 from zeekml.logs.damage import Damage
 
 MAX_NESTING = 100
 _NOT_JSON = "not a whole JSON record"
+_ZEEKS_OWN = (*USED, "_path")
+# Of Zeek's logs, only conn has a state. SIEMs rename it, or keep the record as text.
+_ZEEK_CONN = r'"conn_state" *:|"_path" *: *"conn"'
+_ANY_CONN = r'(?i-u)conn[_ -]?state|"(zeek\.)?connection(\.state)?"|"_path" *: *"conn"|\\t[A-Z0-9]{2,6}\\t'
+_decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).decode
 
 
-def parse_json(chunks: Iterable[pl.DataFrame], name: str, damage: Damage) -> Iterator[pl.DataFrame]:
-    """Yield text cells under Zeek's column names."""
-    for chunk in chunks:
-        text = chunk["text"]
-        whole = text.str.contains(r"^\s*\{") & text.str.contains(r"\}\s*$")
-        # Of Zeek's logs, only conn has this field.
-        conn = text.str.contains(r'(?i-u)"conn[_ -]?state *" *:|"_path" *: *"conn"')
-        damage.skipped.add_lines(name, chunk["line"].filter(~whole).to_list(), _NOT_JSON)
-        damage.other_records += int((whole & ~conn).sum())
-        chunk = chunk.filter(whole & conn)
-        _check_nesting(chunk, name)
-        try:
-            cells = _cells(chunk)
-        except (pl.exceptions.PolarsError, ValueError):
-            records = pl.Series([_rewritten(line) for line in chunk["text"]], dtype=pl.String)
-            damage.skipped.add_lines(name, chunk["line"].filter(records.is_null()).to_list(), _NOT_JSON)
-            cells = _cells(chunk.with_columns(text=records).drop_nulls())
-        flows = cells.filter(~pl.col("_path").fill_null("conn").is_in(INTERIM_PATHS))
-        damage.other_records += len(cells) - len(flows)
-        if len(flows):
-            yield flows.drop("_path")
+def parse_json(chunk: pl.DataFrame, name: str, damage: Damage, names: Names) -> pl.DataFrame:
+    """Return text cells under our names for the columns."""
+    text = chunk["text"]
+    whole = text.str.contains(r"^\s*\{") & text.str.contains(r"\}\s*$")
+    wanted = whole & text.str.contains(_ANY_CONN if names.is_plain else "")
+    damage.skipped.add_lines(name, chunk["line"].filter(~whole).to_list(), _NOT_JSON)
+    damage.other_records += int((whole & ~wanted).sum())
+    chunk = chunk.filter(wanted)
+    _check_nesting(chunk, name)
+    cells = _as_zeek_wrote_it(chunk, names)
+    cells = _one_by_one(chunk, name, damage, names) if cells is None else cells
+    flows = cells.filter(~pl.col("_path").fill_null("conn").is_in(INTERIM_PATHS))
+    damage.other_records += len(cells) - len(flows)
+    return flows.drop("_path")
 
 
-def _cells(chunk: pl.DataFrame) -> pl.DataFrame:
-    """Parse a chunk at once, which fails if any record is broken or spelled other than as Zeek spells it."""
-    schema = dict.fromkeys((*USED, "_path"), pl.String)
+def _as_zeek_wrote_it(chunk: pl.DataFrame, names: Names) -> pl.DataFrame | None:
+    """Parse a chunk at once, unless any record is broken or is spelled other than as Zeek spells it."""
+    schema, text = dict.fromkeys(_ZEEKS_OWN, pl.String), chunk["text"]
     if chunk.is_empty():
-        return pl.DataFrame(schema=schema)
-    keys = json.loads(chunk["text"][0])
-    if "ts" not in keys or not all(zeek_name(key) in (key, None) and key.lower() != "id" for key in keys):
-        raise ValueError("other spellings")
-    cells = pl.read_ndjson(io.BytesIO(chunk["text"].str.join("\n").item().encode()), schema=schema)
-    return cells.hstack([chunk["line"]])
-
-
-def _rewritten(line: str) -> str | None:
-    """Return a record with Zeek's own keys and text values, or None if it is broken."""
+        return pl.DataFrame(schema=schema).hstack([chunk["line"]])
+    if not (names.is_plain and text.str.contains(_ZEEK_CONN).all() and '"id.orig_h"' in text[0]):
+        return None
     try:
-        record = _unwrapped(json.loads(line, parse_int=str, parse_float=str, parse_constant=str))
-        fields = {"_path": record.get("_path")}
-        for key, value in record.items():
-            for inner, item in value.items() if isinstance(value, dict) and key.lower() == "id" else [(key, value)]:
-                if name := zeek_name(inner):
-                    fields[name] = ",".join(map(str, item)) if isinstance(item, list) else item
-        cells = {key: str(value) for key, value in fields.items() if value is not None}
-        return json.dumps(cells, ensure_ascii=False).encode().decode()
-    except ValueError:
+        cells = pl.read_ndjson(io.BytesIO(text.str.join("\n").item().encode()), schema=schema)
+        return None if cells["ts"].has_nulls() or cells["id.orig_h"].has_nulls() else cells.hstack([chunk["line"]])
+    except pl.exceptions.PolarsError:
         return None
 
 
-def _unwrapped(record: dict[str, Any]) -> dict[str, Any]:
+def _one_by_one(chunk: pl.DataFrame, name: str, damage: Damage, names: Names) -> pl.DataFrame:
+    records = []
+    for line, text in chunk.iter_rows():
+        try:
+            fields = _record(text, names)
+            "".join(fields.values()).encode()  # half a surrogate pair is no text
+        except (ValueError, RecursionError):
+            damage.skipped.add_lines(name, [line], _NOT_JSON)
+            continue
+        if _is_flow(fields) or fields.keys() & RAW:
+            records.append(fields | {"line": line})
+        else:
+            damage.other_records += 1
+    columns = dict.fromkeys([*_ZEEKS_OWN, *sorted(set().union(*records))], pl.String)
+    return pl.DataFrame(records, columns | {"line": pl.UInt32})
+
+
+def _record(text: str, names: Names) -> dict[str, str]:
     """Search tools put Zeek's record under a key of their own, such as `result` or `_source`."""
-    candidates = [record, *(value for value in record.values() if isinstance(value, dict))]
-    return next((inner for inner in candidates if "conn_state" in map(zeek_name, inner)), record)
+    record = _decode(text)
+    fields = _chosen(record, names)
+    for inner in () if _is_flow(fields) else record.values():
+        if isinstance(inner, dict) and _is_flow(unwrapped := _chosen(inner, names)):
+            return unwrapped
+    return fields
+
+
+def _is_flow(fields: dict[str, str]) -> bool:
+    return "conn_state" in fields or ELASTIC in fields or fields.get("_path") == "conn"
+
+
+def _chosen(record: dict[str, Any], names: Names) -> dict[str, str]:
+    _flatten(record, "", keys := list[str](), values := list[Any]())
+    return {
+        name: ",".join(map(str, value)) if isinstance(value := values[place], list) else str(value)
+        for name, place in names.choose(tuple(keys)).items()
+    }
+
+
+def _flatten(record: dict[str, Any], prefix: str, keys: list[str], values: list[Any]) -> None:
+    for key, value in record.items():
+        if isinstance(value, dict):
+            _flatten(value, f"{prefix}{key}.", keys, values)
+        elif value is not None and value != "":
+            keys.append(prefix + key)
+            values.append(value)
 
 
 def _check_nesting(chunk: pl.DataFrame, name: str) -> None:

@@ -52,7 +52,7 @@ def read_blocks(stream: io.BufferedIOBase, name: str, damage: Damage) -> Iterato
         if len(text) > MAX_LINE_CHARACTERS and text.find("\n", 0, MAX_LINE_CHARACTERS + 1) < 0:
             raise ZeekmlError(
                 f"{name}:{line}: the line is over the limit of {MAX_LINE_CHARACTERS:,} characters; a conn log has "
-                "one short line for each flow" + "; convert a JSON array with: jq -c '.[]'" * (text[0] == "[")
+                "one short line for each flow"
             )
         text += "\n" * (ended and bool(text))
         cut = text.rfind("\n") + 1

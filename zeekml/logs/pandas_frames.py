@@ -8,14 +8,15 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from zeekml.logs.addresses import to_ip
-from zeekml.logs.columns import INTERIM, USED, zeek_name
+from zeekml.logs.columns import INTERIM, USED, Names
 from zeekml.logs.flows import UNSET, Addresses, Flows, Proto, State
 
 
-def from_pandas(frame: pd.DataFrame) -> pl.DataFrame:
+def from_pandas(frame: pd.DataFrame, names: Names) -> pl.DataFrame:
     """Return the columns that we use. ZAT keeps ts in the index."""
     columns: dict[Any, pd.Series[Any] | pd.Index[Any]] = {frame.index.name: frame.index, **dict(frame.items())}
-    return pl.DataFrame({zeek: _series(values) for name, values in columns.items() if (zeek := zeek_name(str(name)))})
+    spellings, values = tuple(map(str, columns)), list(columns.values())
+    return pl.DataFrame({spellings[place]: _series(values[place]) for place in names.choose(spellings).values()})
 
 
 def to_pandas(flows: Flows) -> pd.DataFrame:

@@ -1,146 +1,170 @@
-"""The one reader that every command shares."""
+"""The one reader that every command shares. Whatever it is handed, it gives each connection once, in time order."""
 
 import math
-import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from zeekml.errors import ZeekmlError
+from zeekml.logs.bundles import unpack
+from zeekml.logs.columns import NAMES, Names
 from zeekml.logs.damage import Damage, Problem
 from zeekml.logs.exclusions import Exclusion
-from zeekml.logs.flows import Flows
-from zeekml.logs.formats import judge_cells, read_flows
+from zeekml.logs.files import Files
+from zeekml.logs.flows import Flows, ends, join
+from zeekml.logs.formats import check_tables
 from zeekml.logs.frames import parse_frame
-from zeekml.logs.order import Lateness, oldest_first
-from zeekml.logs.repeats import Repeats
+from zeekml.logs.order import DisorderError, Spool, break_ties, in_order
+from zeekml.logs.repeats import CAUSES, Repeats
+from zeekml.logs.small_files import start_times
 from zeekml.logs.sources import Source, find_sources
 from zeekml.units import DAY, format_time
 
+Result = TypeVar("Result")
+
 
 class ConnLog:
-    """Conn logs as batches of flows, file after file in time order. Each iteration reads them afresh."""
+    """Conn logs as batches of the flows that ended from `since` until `until`. Each iteration reads them afresh."""
 
-    def __init__(self, sources: Sequence[Source], since: float = -math.inf, until: float = math.inf) -> None:
-        self._starts = {source: _start_time(source) if len(sources) > 1 else 0.0 for source in sources}
-        *earlier, last = sorted(sources, key=self._starts.__getitem__)
+    def __init__(self, sources: Sequence[Source], since: float, until: float, names: Names, unpacking: Damage) -> None:
+        starts = start_times(sources, names) if len(sources) > 1 else [0.0]
+        *earlier, last = sorted(zip(starts, sources, strict=True), key=lambda file: file[0])
         # A file that began and was last written well before `since` has no later flow, so an archive's past is spared.
-        wanted = (
-            each for each in earlier if self._starts[each] >= since - DAY or each.path.stat().st_mtime >= since - DAY
-        )
-        self._sources = [*wanted, last]
-        self._since, self._until = since, until
+        wanted = [(at, each) for at, each in earlier if at >= since - DAY or each.path.stat().st_mtime >= since - DAY]
+        self._starts, self._sources = zip(*wanted, last, strict=True)
+        self._names, self._unpacking, self._files = names, unpacking, Files((), (), names, Damage())
+        self._is_disordered, self._sorted = False, list[tuple[Spool, Damage]]()
+        self.since, self.until = since, until
         self.exclusions: Sequence[Exclusion] = ()
         self.damage, self.excluded = Damage(), dict[str, int]()  # of the latest reading
-        self.share_read = 0.0
 
     @property
     def paths(self) -> list[Path]:
         return [source.path for source in self._sources]
 
+    @property
+    def share_read(self) -> float:
+        return self._files.share_read
+
+    def read_with(self, work: Callable[[], Result]) -> Result:
+        """Run the work of a first reading. If the rows turn out to need sorting, it is run again from the start."""
+        try:
+            return work()
+        except DisorderError:
+            self._is_disordered = True
+        return work()
+
     def __iter__(self) -> Iterator[Flows]:
         self.damage, self.excluded = Damage(), {exclusion.text: 0 for exclusion in self.exclusions}
-        read, useful, repeats = 0, set(), Repeats()
-        for index, source in enumerate(self._sources):
-            repeats.begin_file(
-                any(self._starts[later] == self._starts[source] for later in self._sources[index + 1 : index + 2])
-            )
-            for flows in self._read(index, source, repeats):
-                read += len(flows)
-                wanted = (flows["ts"] >= self._since) & (flows["ts"] < self._until)
-                for exclusion in self.exclusions:
-                    covered = wanted & exclusion.covers(flows)
-                    self.excluded[exclusion.text] += int(covered.sum())
-                    wanted &= ~covered
-                if not wanted.all():
-                    flows = flows[wanted]
-                if len(flows):
-                    useful.add(source)
-                    yield flows
-        if not read:
-            raise ZeekmlError("\n".join(["no flows in any of these files", *self.damage.describe()]))
-        if not useful and any(self.excluded.values()):
-            raise ZeekmlError(f"no flow is left without these: {', '.join(self.excluded)}")
-        if not useful:
-            bounds = (("at or after --since", self._since), ("before --until", self._until))
-            asked = " and ".join(f"{name} ({format_time(time)})" for name, time in bounds if math.isfinite(time))
-            raise ZeekmlError(f"none of the {read:,} flows starts {asked}; zeekml inspect gives the log's period")
-        self._sources = [source for source in self._sources if source in useful]  # spares later readings
+        self.damage.add(self._unpacking)
+        self._read = given = 0
+        for flows in _once_each(self._ordered(), [source.name for source in self._sources], self.damage):
+            wanted = ends(flows) >= self.since
+            for exclusion in self.exclusions:
+                covered = wanted & exclusion.covers(flows)
+                self.excluded[exclusion.text] += int(covered.sum())
+                wanted &= ~covered
+            if wanted.any():
+                given += 1
+                yield flows if wanted.all() else flows.compress(wanted)
+        if not given:
+            raise ZeekmlError(self._why_empty())
 
-    def _read(self, index: int, source: Source, repeats: Repeats) -> Iterator[Flows]:
-        damage, lateness = Damage(), Lateness()
-        try:
-            with source.path.open("rb") as file:
-                size = os.fstat(file.fileno()).st_size
-                for flows, lines in oldest_first(read_flows(file, source.name, damage, ahead=True)):
-                    with suppress(ValueError):  # the parser may have closed it
-                        self.share_read = (index + (size and file.tell() / size)) / len(self._sources)
-                    yield _screen(flows, lines, source.name, repeats, lateness, damage)
-        except (ZeekmlError, OSError) as error:
-            # One bad file must not cost the user an archive.
-            if len(self._sources) == 1:
-                raise
-            cause = error.strerror if isinstance(error, OSError) else str(error).removeprefix(source.name).lstrip(": ")
-            damage.files.add(1, [Problem(source.name, 0, f"{cause}")])
+    def close(self) -> None:
+        for spool, _ in self._sorted:
+            spool.close()
+
+    def _ordered(self) -> Iterator[Flows]:
+        if not self._is_disordered:
+            self._files = Files(self._sources, self._starts, self._names, self.damage)
+            batches = ((self._in_period(flows), files) for flows, files in self._files.side_by_side())
+            yield from in_order(batch for batch in batches if len(batch[0]))
+            return
+        if not self._sorted:  # later readings need not parse the text again
+            self._sorted = [(spool := Spool(ends), damage := Damage())]
+            self._files = Files(self._sources, self._starts, self._names, damage)
+            for flows in self._files.one_by_one():
+                spool.add(self._in_period(flows))
+        [(spool, damage)] = self._sorted
         self.damage.add(damage)
+        for flows in spool:
+            yield from break_ties(flows)
+
+    def _in_period(self, flows: Flows) -> Flows:
+        self._read += len(flows)
+        # `score` may yet ask for the flows that Zeek wrote just after the last run.
+        wanted = ((times := ends(flows)) >= self.since - DAY * self._is_disordered) & (times < self.until)
+        return flows if wanted.all() else flows.compress(wanted)
+
+    def _why_empty(self) -> str:
+        if any(self.excluded.values()):
+            return f"no flow is left without these: {', '.join(self.excluded)}"
+        if not self._read:
+            return "\n".join(["no flows in any of these files", *self.damage.describe()])
+        bounds = (("at or after --since", self.since), ("before --until", self.until))
+        asked = " and ".join(f"{name} ({format_time(time)})" for name, time in bounds if math.isfinite(time))
+        return f"none of the {self._read:,} flows ends {asked}; zeekml inspect gives the log's period"
 
 
 class FrameLog:
-    """A data frame as batches of flows. Each iteration reads it afresh."""
+    """A data frame as batches of flows."""
 
-    def __init__(self, frame: pl.DataFrame) -> None:
-        self._frame, self.damage = frame, Damage()
+    def __init__(self, frame: pl.DataFrame, names: Names) -> None:
+        self.damage, name = Damage(), "the data frame"
+        flows = join(list(check_tables(parse_frame(frame.lazy(), name, names), name, self.damage, names)))
+        batches = break_ties(flows.take(ends(flows).argsort(kind="stable")))
+        self._batches = list(_once_each(batches, [name], self.damage))
+
+    def read_with(self, work: Callable[[], Result]) -> Result:
+        return work()
 
     def __iter__(self) -> Iterator[Flows]:
-        self.damage, name, repeats, lateness = Damage(), "the data frame", Repeats(), Lateness()
-        for flows, lines in oldest_first(judge_cells(parse_frame(self._frame.lazy(), name), name, self.damage)):
-            if len(flows := _screen(flows, lines, name, repeats, lateness, self.damage)):
-                yield flows
+        return iter(self._batches)
 
 
-def _screen(
-    flows: Flows, lines: NDArray[np.uint32], name: str, repeats: Repeats, lateness: Lateness, damage: Damage
-) -> Flows:
-    repeated = repeats.find(flows)
-    damage.repeated.add_lines(name, lines[repeated].tolist(), "a copy of an earlier row")
-    late = lines[lateness.find(flows) & ~repeated].tolist()
-    damage.late.add_lines(
-        name, late, "hours older than the rows above it; put the log in Zeek's order, by ts + duration"
-    )
-    return flows[~repeated] if repeated.any() else flows
+def _once_each(batches: Iterable[Flows], names: Sequence[str], damage: Damage) -> Iterator[Flows]:
+    repeats = Repeats()
+    for flows in batches:
+        causes = repeats.find(flows)
+        if len(rows := np.flatnonzero(causes)):
+            rows = rows[np.lexsort((flows["line"][rows], flows["file"][rows]))]
+            problems = (Problem(names[flows["file"][at]], int(flows["line"][at]), CAUSES[causes[at]]) for at in rows)
+            damage.repeated.add(len(rows), problems)
+        if len(rows) < len(flows):
+            yield flows.compress(causes == 0) if len(rows) else flows
 
 
 @contextmanager
 def open_log(
-    arguments: Sequence[str], since: float = -math.inf, until: float = math.inf, *, reread: bool = False
+    arguments: Sequence[str], since: float = -math.inf, until: float = math.inf, names: Names = NAMES
 ) -> Iterator[ConnLog]:
-    """With `reread`, or several files to put in order, pipes are first copied to a temporary file."""
-    sources = find_sources(arguments)
+    """Pipes are first copied to a temporary file, and so are the logs in bundles."""
+    found, sources, damage = find_sources(arguments), list[Source](), Damage()
     with tempfile.TemporaryDirectory(prefix="zeekml-") as scratch:
-        for index, source in enumerate(sources):
-            if (reread or len(sources) > 1) and not source.path.is_file() and source.path.exists():
-                sources[index] = replace(source, path=Path(scratch, str(index)))
-                with source.path.open("rb") as pipe, sources[index].path.open("wb") as copy:
+        for number, given in enumerate(found):
+            source = given
+            if not given.path.is_file() and given.path.exists():
+                source = replace(given, path=Path(scratch, str(number)))
+                with given.path.open("rb") as pipe, source.path.open("wb") as copy:
                     shutil.copyfileobj(pipe, copy)
-        yield ConnLog(sources, since, until)
+            try:
+                sources += unpack(source, Path(scratch), damage)
+            except ZeekmlError as error:
+                if len(found) == 1:
+                    raise
+                damage.files.add(1, [Problem(source.name, 0, str(error).removeprefix(f"{source.name}: "))])
+        if not sources:
+            raise ZeekmlError("\n".join(["no flows in any of these files", *damage.describe()]))
+        with closing(ConnLog(sources, since, until, names, damage)) as log:
+            yield log
 
 
 def is_conn_log(path: Path) -> bool:
-    return path.is_file() and _start_time(Source(path, str(path))) < math.inf
-
-
-def _start_time(source: Source) -> float:
-    """Names cannot be trusted for order, and rows are written as connections end: take the first rows' ends."""
-    try:
-        with source.path.open("rb") as file:
-            flows = next(read_flows(file, source.name, Damage()))[0][:15]
-    except (ZeekmlError, OSError):
-        return math.inf  # reported when its turn comes
-    return float(np.median(flows["ts"] + flows["duration"]))
+    return path.is_file() and start_times([Source(path, str(path))], NAMES)[0] < math.inf

@@ -1,34 +1,69 @@
-"""Recognising rows that have been read before."""
+"""Recognising rows that tell of a connection already read: copies, and other sensors' records of it."""
 
 import numpy as np
-import polars as pl
+from numba import njit
 from numpy.typing import NDArray
 
-from zeekml.logs.flows import FLOW, Flows
+from zeekml.logs.flows import Flows, Proto, fingerprints
+from zeekml.tables import Key, Table, claim, mix, new_table
 
-REPEAT_WINDOW = 50_000  # rows within which a copy is recognised
-_FINGERPRINT_WEIGHTS = np.random.default_rng(0).integers(2**63, size=FLOW.itemsize // 4, dtype=np.uint64) * 2 + 1
+COPY, OTHER_SENSOR = 1, 2
+CAUSES = {COPY: "a copy of an earlier row", OTHER_SENSOR: "another sensor's record of the same connection"}
+_SKEW = 0.9  # seconds between two sensors' clocks
+_MOST_SENSORS = 4  # more rows than this in a row are a client that keeps one port
+_OFTEN = 0.01
 
 
 class Repeats:
+    """It remembers about the last 100,000 rows, which is ample when they come in time order."""
+
     def __init__(self) -> None:
-        self._recent = np.empty(0, np.uint64)
-        self._twins = np.empty(0, np.uint64)  # every row of the earlier files that begin as this one does, sorted
-        self._kept: list[NDArray[np.uint64]] | None = None
+        self._rows = new_table(2**18, [])
+        sighting = [("ts", "f8"), ("end", "f8"), ("size", "f8"), ("file", "u4"), ("count", "u4")]
+        self._connections, self._read = new_table(2**16, sighting), 0
 
-    def begin_file(self, has_later_twin: bool) -> None:
-        """Twins, such as conn.log beside its own .gz, are compared whole, at 8 bytes a row."""
-        self._twins = np.sort(np.concatenate(self._kept)) if self._kept else np.empty(0, np.uint64)
-        self._kept = [self._twins] if has_later_twin else None
-
-    def find(self, flows: Flows) -> NDArray[np.bool_]:
-        new = np.einsum("ij,j->i", flows.view(np.uint32).reshape(len(flows), -1), _FINGERPRINT_WEIGHTS)
-        prints = np.concatenate([self._recent, new])
-        self._recent = prints[-REPEAT_WINDOW:]
-        repeated = ~pl.Series(prints).is_first_distinct().to_numpy()[-len(flows) :]
-        if len(self._twins):
-            repeated |= self._twins.take(self._twins.searchsorted(new), mode="clip") == new
-        if self._kept:
-            self._kept.append(new)
+    def find(self, flows: Flows) -> NDArray[np.uint8]:
+        """Return a key of CAUSES for each row, or 0."""
         # Without a uid, equal rows may be separate connections.
-        return repeated & (flows["uid"] != b"") if repeated.any() else repeated
+        known = flows.getfield(np.dtype("u1"), flows.dtype.fields["uid"][1]) != 0  # type: ignore[index]
+        causes, earlier = _find(flows, fingerprints(flows), known, self._rows, self._connections, self._read)
+        self._read += len(flows)
+        if not earlier.any():
+            return causes
+        # One Zeek logs each refused attempt from one port as a connection. So rows without data are taken for other
+        # sensors' only in the proportion that the rest show.
+        is_plain = (flows["proto"] != Proto.TCP) | (flows["orig_bytes"] + flows["resp_bytes"] > 0)
+        counts = np.bincount(earlier[is_plain].clip(0, _MOST_SENSORS), minlength=_MOST_SENSORS + 1)[:_MOST_SENSORS]
+        sensors = max(int(np.count_nonzero(counts > _OFTEN * counts[0])), 1)
+        causes[np.where(is_plain, (earlier > 0) & (earlier < _MOST_SENSORS), earlier % sensors > 0)] = OTHER_SENSOR
+        return causes
+
+
+@njit(cache=True, nogil=True)
+def _find(
+    flows: Flows, prints: NDArray[np.uint64], known: NDArray[np.bool_], rows: Table, connections: Table, read: int
+) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+    """Return the copies, and for each other row how many just before it had its endpoints, times and size."""
+    causes, earlier, seed = np.zeros(len(flows), np.uint8), np.zeros(len(flows), np.int64), np.uint64(0)
+    for row in range(len(flows)):
+        flow = flows[row]
+        if not known[row] or flow["interim"]:
+            continue
+        entry = rows[claim(rows, prints[row], seed, False)]
+        causes[row], entry["worth"] = COPY * (entry["worth"] > 0), read + row + 1
+        if causes[row] or not (flow["orig_p"] or flow["proto"] not in (Proto.TCP.value, Proto.UDP.value)):
+            continue
+        ports = np.uint64(flow["orig_p"]) << np.uint64(24) | np.uint64(flow["resp_p"]) << np.uint64(8)
+        key: Key = ports | np.uint64(flow["proto"])
+        for address in (flow["orig_h"], flow["resp_h"]):
+            key = mix(mix(key, address["high"]), address["low"])
+        last = connections[claim(connections, key, seed, False)]
+        end, size = flow["ts"] + flow["duration"], flow["orig_bytes"] + flow["resp_bytes"]
+        is_alike = max(abs(flow["ts"] - last["ts"]), abs(end - last["end"])) <= _SKEW and last["worth"] > 0
+        # Two sensors never agree to the microsecond, but one Zeek can log the same packets as several connections.
+        is_own = flow["ts"] == last["ts"] and end == last["end"] and flow["file"] == last["file"]
+        is_same = is_alike and not is_own and abs(size - last["size"]) <= size / 10
+        earlier[row] = last["count"] = (last["count"] + 1) * is_same
+        last["ts"], last["end"], last["size"], last["file"] = flow["ts"], end, size, flow["file"]
+        last["worth"] = read + row + 1
+    return causes, earlier

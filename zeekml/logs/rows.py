@@ -1,4 +1,4 @@
-"""Judging rows: cells of text or numbers in, flows out, and a cause for each row that is not one."""
+"""Checking rows: cells of text or numbers in, flows out, and a cause for each row that is not one."""
 
 import secrets
 from collections.abc import Callable
@@ -26,8 +26,8 @@ _HASH_SEED = secrets.randbits(63)  # so that no log can be made to collide
 _BOOLEANS = {"t": 1, "true": 1, "1": 1, "1.0": 1, "f": 0, "false": 0, "0": 0, "0.0": 0, "": UNSET}
 
 
-def judge_rows(cells: pl.DataFrame, name: str, damage: Damage) -> tuple[Flows, NDArray[np.uint32]]:
-    """Return the good rows as flows, with their line numbers."""
+def check_rows(cells: pl.DataFrame, name: str, damage: Damage) -> Flows:
+    """Return the good rows as flows."""
     rows = _Rows(cells, name, damage)
     flows = np.zeros(len(cells), FLOW)
     flows["ts"] = rows.times()
@@ -51,10 +51,8 @@ def judge_rows(cells: pl.DataFrame, name: str, damage: Damage) -> tuple[Flows, N
         flows[field] = rows.possible(field, values, _MAX_DURATION if field == "duration" else _MAX_COUNT)
     # Zeek writes microseconds; JSON has more digits, and every form must give the same scores.
     flows["duration"] = flows["duration"].round(6)
-    lines = cells["line"].to_numpy()
-    if not rows.good.all():
-        flows, lines = flows[rows.good], lines[rows.good]
-    return flows, lines
+    flows["line"] = cells["line"].to_numpy()
+    return flows if rows.good.all() else flows.compress(rows.good)
 
 
 class _Rows:

@@ -29,10 +29,10 @@ class Wanted:
     like: str
 
 
-_CONN_LOGS = Wanted(_CONN_NAME, "conn log", "conn.*")
+CONN_LOGS = Wanted(_CONN_NAME, "conn log", "conn.*")
 
 
-def find_sources(arguments: Iterable[str], wanted: Wanted = _CONN_LOGS) -> list[Source]:
+def find_sources(arguments: Iterable[str], wanted: Wanted = CONN_LOGS) -> list[Source]:
     sources: dict[Path, Source] = {}
     for argument in arguments:
         if argument == "-":

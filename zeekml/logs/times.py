@@ -6,6 +6,11 @@ from numpy.typing import NDArray
 
 from zeekml.units import DAY, HOUR, MILLISECONDS_FROM, MINUTE
 
+_DATE_FORMS = (
+    *(f"%Y-%m-%dT{clock}" for clock in ("%H:%M:%S%.f", "%H:%M:%S%.f%#z", "%I:%M:%S%.f %p")),
+    "%b %d, %Y @ %H:%M:%S%.f",  # Kibana's
+    "%m/%d/%Y US %I:%M:%S%.f %p",
+)
 _ROWS_TO_JUDGE = 20
 _SERIAL_2000, _SERIAL_2100 = 36526, 73051  # a spreadsheet counts days from 1900
 
@@ -19,14 +24,13 @@ def epoch_seconds(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
 
 
 def parse_dates(text: pl.Series) -> NDArray[np.float64]:
-    """Only year-first dates are read, since 01/02/2025 is ambiguous. One with no zone is taken as UTC."""
+    """A date such as 01/02/2025 is ambiguous, and is not read. One with no zone is taken as UTC."""
     iso = text.str.replace(r"^(\d{4})[-/.](\d\d)[-/.](\d\d)[Tt ]", "$1-$2-${3}T")
     iso = iso.str.replace(r"(:\d\d(?:\.\d+)?(?: [AP]M)?) ?(?:[Zz]|UTC)?$", "${1}").str.replace(r" ([-+][\d:]+)$", "$1")
+    # Azure's portal writes this in American English only: other locales have no capital AM.
+    iso = iso.str.replace(r"^(\d\d?/\d\d?/\d{4}), ([\d:.]+)\s([AP]M)$", "$1 US $2 $3")
     dates = pl.select(
-        pl.coalesce(
-            iso.str.to_datetime(f"%Y-%m-%dT{clock}", time_unit="ns", time_zone="UTC", strict=False)
-            for clock in ("%H:%M:%S%.f", "%H:%M:%S%.f%#z", "%I:%M:%S%.f %p")
-        )
+        pl.coalesce(iso.str.to_datetime(form, time_unit="ns", time_zone="UTC", strict=False) for form in _DATE_FORMS)
     ).to_series()
     return (dates.dt.round("1us").dt.epoch("us") / 1e6).to_numpy()
 

@@ -1,7 +1,6 @@
 """Each flow's scores, as CSV, JSON lines or Parquet."""
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import IO
@@ -10,7 +9,10 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from zeekml.logs.flows import Flows
+from zeekml.logs.flows import FLOW, Flows
+from zeekml.logs.order import Records
+
+_OF_FLOW = ("ts", "uid", "line", "file")
 
 
 def names_json(name: Path) -> bool:
@@ -18,35 +20,33 @@ def names_json(name: Path) -> bool:
     return bool({".json", ".jsonl", ".ndjson"} & {suffix.lower() for suffix in name.suffixes[-2:]})
 
 
-def score_table(flows: Flows, scores: Mapping[str, NDArray[np.float32]]) -> pl.DataFrame:
-    uids = pl.Series(flows["uid"].tolist(), dtype=pl.Binary).cast(pl.String)
-    return pl.DataFrame({"ts": flows["ts"], "uid": uids, **scores}).fill_nan(None)
+def score_records(flows: Flows, scores: Mapping[str, NDArray[np.float32]]) -> Records:
+    """They keep each flow's place, so that they can be put back in the log's own order."""
+    records = np.empty(len(flows), [*((name, FLOW[name]) for name in _OF_FLOW), *((name, "f4") for name in scores)])
+    for name, values in {**{name: flows[name] for name in _OF_FLOW}, **scores}.items():
+        records[name] = values
+    return records
 
 
-@contextmanager
-def scores_file(file: IO[bytes], name: Path) -> Iterator[Callable[[pl.DataFrame], None]]:
-    """Yield a function that takes each batch's table. The form follows the name."""
-    written = 0
+def score_table(records: Records) -> pl.DataFrame:
+    scores = {name: records[name] for name in (records.dtype.names or ())[len(_OF_FLOW) :]}
+    uids = pl.Series(records["uid"].tolist(), dtype=pl.Binary).cast(pl.String)
+    return pl.DataFrame({"ts": records["ts"], "uid": uids, **scores}).fill_nan(None)
 
-    def as_csv(table: pl.DataFrame) -> None:
-        nonlocal written
-        # A spreadsheet would run a cell that starts like a formula.
-        table = table.with_columns(pl.col("uid").str.replace(r"^[=+\-@\t\r]", "'$0"))
-        written += file.write(table.write_csv(include_header=not written, float_precision=6).encode())
 
-    def as_json(table: pl.DataFrame) -> None:
-        file.write(table.write_ndjson().encode())
-
-    if name.suffix.lower() != ".parquet":
-        yield as_json if names_json(name) else as_csv
-        return
-    # Polars cannot add to a Parquet file, so the batches wait on disk.
-    with TemporaryDirectory(prefix="zeekml-") as scratch:
-        parts: list[Path] = []
-
-        def as_part(table: pl.DataFrame) -> None:
-            parts.append(Path(scratch, str(len(parts))))
-            table.write_ipc(parts[-1], compression="lz4")
-
-        yield as_part
-        pl.scan_ipc(parts, glob=False).sink_parquet(file)
+def write_scores(batches: Iterable[Records], file: IO[bytes], name: Path) -> None:
+    """The form follows the name."""
+    tables = enumerate(map(score_table, batches))
+    if name.suffix.lower() == ".parquet":
+        # Polars cannot add to a Parquet file, so the batches wait on disk.
+        with TemporaryDirectory(prefix="zeekml-") as scratch:
+            for number, table in tables:
+                table.write_ipc(Path(scratch, f"{number:012}"), compression="lz4")
+            pl.scan_ipc(sorted(Path(scratch).iterdir()), glob=False).sink_parquet(file)
+    elif names_json(name):
+        file.writelines(table.write_ndjson().encode() for _, table in tables)
+    else:
+        for number, table in tables:
+            # A spreadsheet would run a cell that starts like a formula.
+            safe = table.with_columns(pl.col("uid").str.replace(r"^[=+\-@\t\r]", "'$0"))
+            file.write(safe.write_csv(include_header=not number, float_precision=6).encode())

@@ -1,7 +1,7 @@
 """A log's incidents, each with the flows that it is about. The log is read twice."""
 
 import math
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
@@ -10,11 +10,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from zeekml.engine import Engine, Result
+from zeekml.incidents.evidence_store import MAX_KEPT
 from zeekml.incidents.notice import Notice
 from zeekml.incidents.scope import ScopeIndex, scope_of
 from zeekml.incidents.write_up import incident_id
 from zeekml.logs.flows import Flows
 from zeekml.report.figures import score_histogram
+from zeekml.scoring.model import Model
 from zeekml.summaries.calls import read_calls
 from zeekml.summaries.clock import new_clock
 from zeekml.summaries.measures import LATELY
@@ -55,17 +57,19 @@ class Found:
     counts: Counter[str]  # flows, and incidents that are muted or unlisted
     scores: NDArray[np.int64]
     period: tuple[float, float]
+    notices: list[Notice]  # of every outcome, as evidence
+    model: Model
 
 
-def find_incidents(
-    read: Callable[[str], Iterable[Flows]], engine: Engine, keep: Callable[[list[Notice]], None]
-) -> Found:
-    """`read` starts a reading of the log, under a title, and `keep` is given every notice."""
+def find_incidents(read: Callable[[str], Iterable[Flows]], engine: Engine) -> Found:
+    """`read` starts a reading of the log, under a title."""
+    raised, unraised = list[Notice](), deque[Notice](maxlen=2 * MAX_KEPT)
     incidents, others, counts, first, last = dict[str, Incident](), dict[str, Notice](), Counter[str](), math.inf, 0.0
     scores = score_histogram(np.empty(0))
     for flows in read("Scoring"):
         result = engine.process(flows)
-        keep(result.notices + result.unraised)
+        raised += result.notices
+        unraised += result.unraised
         for notice in sorted(result.notices + result.unraised, key=lambda notice: notice.ts):
             if not notice.has_flow:
                 others[notice.incident] = notice
@@ -84,7 +88,7 @@ def find_incidents(
             min(first, flows["ts"].min()),
             max(last, flows["ts"].max()),
         )
-    keep(owed := engine.finish())
+    owed = engine.finish()
     others |= {notice.incident: notice for notice in owed}
     ranked = sorted(incidents.values(), key=lambda incident: -incident.score)[:MAX_INCIDENTS]
     counts["unlisted"] += len(incidents) - len(ranked)
@@ -96,7 +100,9 @@ def find_incidents(
         flows = read_calls(logged, engine.model.locality, new_clock()).flows
         for place, rows in index.match(flows):
             _gather(ranked[place], flows.take(rows))
-    return Found(ranked, list(others.values()), counts, scores, (first, last))
+    return Found(
+        ranked, list(others.values()), counts, scores, (first, last), [*raised, *owed, *unraised], engine.model
+    )
 
 
 def _follow(incidents: dict[str, Incident], result: Result, threshold: float) -> None:

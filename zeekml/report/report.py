@@ -13,12 +13,12 @@ from zeekml.report.figures import Figure, feature_graph, figure, score_distribut
 from zeekml.report.incidents import Found, Incident
 from zeekml.report.page import render
 from zeekml.scoring.describe import model_facts
-from zeekml.scoring.model import Model
 from zeekml.scoring.relations import SCALE, SIZES, RelationScorer
 from zeekml.units import DAY, format_duration, format_time
 
 
-def write_report(found: Found, model: Model) -> str:
+def write_report(found: Found) -> str:
+    model = found.model
     figures = [score_distribution("Scores of this log's flows", {"flows": found.scores})]
     if isinstance(sovae := model.scorers.get(SOVAE), RelationScorer):
         figures += [_som_map(sovae), feature_graph(model.training["selection"])]

@@ -12,7 +12,7 @@ from zeekml.logs.flows import Flows, join
 from zeekml.models.kinds import SCORERS
 from zeekml.summaries.measures import MEASURES, Kind
 from zeekml.summaries.summariser import Summaries
-from zeekml.summaries.tables import Table
+from zeekml.tables import Table
 
 NOTABLE = 0.5  # a lesser surprise is no finding
 REASONS = 4

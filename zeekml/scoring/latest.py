@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from zeekml.models.kinds import COUNTERS, SOVAE
 from zeekml.scoring.findings import Scored
 from zeekml.summaries.summariser import Summaries
-from zeekml.summaries.tables import Key, Table, claim, new_table
+from zeekml.tables import Key, Table, claim, new_table
 
 Scores = dict[str, NDArray[np.float32]]  # a value for each flow
 
@@ -16,6 +16,9 @@ class LatestScores:
     def __init__(self, seed: int) -> None:
         self._seed = np.uint64(seed)
         self._relations, self._hosts = new_table(2**20, [("values", "f4", 4)]), new_table(2**18, [("values", "f4", 2)])
+
+    def tables(self) -> dict[str, Table]:
+        return {"relation_scores": self._relations, "host_scores": self._hosts}
 
     def of(self, calls: Table, summaries: Summaries, scored: dict[str, Scored], threshold: float) -> Scores:
         rows = np.ascontiguousarray(summaries.facts["row"])

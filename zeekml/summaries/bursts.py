@@ -4,7 +4,7 @@ from numba import njit
 
 from zeekml.summaries.clock import elapse, fading
 from zeekml.summaries.measures import LATELY, PROBING_SPAN
-from zeekml.summaries.tables import Key, Record, Table, claim, new_table
+from zeekml.tables import Key, Record, Table, claim, new_table
 from zeekml.units import MINUTE
 
 

@@ -26,7 +26,7 @@ from zeekml.summaries.protocols import (
     REMOTE_ADMINISTRATION,
     SSH,
 )
-from zeekml.summaries.tables import Key, Record, Table, mix
+from zeekml.tables import Key, Record, Table, mix
 
 # Harmless shapes are discounted and never dropped, or an attacker could hide in them.
 CHATTER = 0.02  # how much a routine call counts
@@ -35,6 +35,7 @@ _NTP_PACKET = 100  # bytes, with room for authentication
 _KNOCK = 1000  # an inbound call with fewer bytes got nowhere
 _DOWNLOAD = 200_000
 _HEADERS = 40  # IP's and TCP's, at the least
+_USUAL_HEADERS = np.array([20, 52, 28, 28])  # for each Proto, over IPv4; TCP mostly has timestamps
 _FASTEST_MEDIA = 2e6  # bytes a second
 
 # Stored models and state hold these keys, so the way that each is made cannot change.
@@ -145,6 +146,9 @@ def _believed(flow: Record, payload: float, ip_bytes: float, packets: float, has
 
     Zeek takes it from sequence numbers, which may be wild. IP bytes shrink with offload, loss and shunting.
     """
+    if payload == ip_bytes:  # an export that has lost the payload gives IP bytes for it
+        headers = _USUAL_HEADERS[flow["proto"]] + 20 * (flow["orig_h"]["high"] != 0)
+        payload = has_data * max(ip_bytes - headers * packets, 0.0)
     if flow["proto"] == Proto.UNKNOWN_TRANSPORT.value:
         return max(payload, ip_bytes - 20 * packets)  # Zeek counts no payload for these
     all_packets = flow["orig_pkts"] + flow["resp_pkts"]

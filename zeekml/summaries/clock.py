@@ -7,12 +7,11 @@ from numba import njit
 from numpy.typing import NDArray
 
 from zeekml.logs.flows import Flows
-from zeekml.logs.order import MAX_LATENESS
-from zeekml.summaries.tables import Record, Table
-from zeekml.units import HOUR
+from zeekml.tables import Record, Table
+from zeekml.units import HOUR, MINUTE
 
 MAX_STEP = HOUR  # a longer step forward needs a second flow to confirm it
-_LATE_FLOWS_TO_REWIND = 32
+_LATE, _LATE_FLOWS_TO_REWIND = 6 * MINUTE, 32  # Zeek holds most idle connections for 5 minutes
 
 
 def new_clock() -> Table:
@@ -36,7 +35,7 @@ def advance(clock: Record, end: float) -> float:
         clock["now"] = max(clock["now"], min(end, clock["previous_end"]))
     clock["previous_end"] = end
     # A sensor whose time was set back would otherwise stop the clock until it caught up.
-    clock["late_flows"] = clock["late_flows"] + 1 if end < clock["now"] - MAX_LATENESS else 0
+    clock["late_flows"] = clock["late_flows"] + 1 if end < clock["now"] - _LATE else 0
     if clock["late_flows"] >= _LATE_FLOWS_TO_REWIND:
         clock["now"], clock["late_flows"] = end, 0
     return float(clock["now"])
@@ -45,7 +44,7 @@ def advance(clock: Record, end: float) -> float:
 @njit(cache=True)
 def elapse(entry: Record, start: float, clock: float) -> float:
     """Return the time since the entry's latest flow, which is negative for a row that comes late."""
-    if entry["latest"] > clock + MAX_STEP:  # the clock was set back
+    if entry["latest"] > clock:  # the clock was set back
         entry["latest"] = start
     elapsed: float = start - entry["latest"]
     entry["latest"] = max(entry["latest"], start)

@@ -14,7 +14,7 @@ from zeekml.baseline.baseline import look_up
 from zeekml.logs.flows import Direction
 from zeekml.summaries.calls import server_key
 from zeekml.summaries.measures import PLACES, RELATION_MEASURES
-from zeekml.summaries.tables import Record, Table
+from zeekml.tables import Record, Table
 
 _COUNT = len(RELATION_MEASURES)
 # These are held against the host's own highest, and those against the highest on the same port.

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from zeekml.logs.flows import Direction
 from zeekml.summaries.measures import HOST_MEASURES, INTERVAL, PLACES, RELATION_MEASURES, STEPS, Kind
-from zeekml.summaries.tables import Record, Table, new_table
+from zeekml.tables import Record, Table, new_table
 from zeekml.units import HOUR
 
 _COUNT = len(HOST_MEASURES)

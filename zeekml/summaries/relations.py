@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 from zeekml.summaries.calls import CHATTER
 from zeekml.summaries.clock import elapse, fading
 from zeekml.summaries.measures import TOTALS
-from zeekml.summaries.tables import Record, Table, new_table
+from zeekml.tables import Record, Table, new_table
 from zeekml.units import DAY, HOUR, MINUTE
 
 _COUNT = len(TOTALS)

@@ -23,7 +23,7 @@ from zeekml.summaries.measures import (
     STEPS,
 )
 from zeekml.summaries.relations import add_call, count_call, new_fades, new_relations, read_totals
-from zeekml.summaries.tables import Key, Record, Table, claim, mix, new_table
+from zeekml.tables import Key, Record, Table, claim, mix, new_table
 from zeekml.units import HOUR
 
 FACTS = np.dtype(

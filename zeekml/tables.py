@@ -52,3 +52,13 @@ def claim(table: Table, key: Key, seed: Key, copy: bool) -> int:
     elif copy:
         table[target] = table[slot]
     return target
+
+
+@njit(cache=True)
+def merge_changes(table: Table, other: Table, worths: NDArray[np.float64], seed: Key) -> None:
+    """Take in what has changed in another table since both had these `worths`."""
+    for slot in range(len(other) - 2):
+        if other[slot]["worth"] != worths[slot]:
+            target = find(table, other[slot]["key"], seed)
+            if table[target]["key"] == other[slot]["key"] or table[target]["worth"] < other[slot]["worth"]:
+                table[target] = other[slot]

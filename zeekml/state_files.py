@@ -1,4 +1,4 @@
-"""The daemon's saved state: the used slots of the engine's tables, field by field, and a JSON record."""
+"""Saved state: the used slots of the engine's tables, field by field, and a JSON record."""
 
 import fcntl
 import json
@@ -14,7 +14,7 @@ from safetensors.numpy import load_file, save_file
 
 from zeekml.errors import ZeekmlError
 from zeekml.migrations import upgrade_state
-from zeekml.summaries.tables import Table
+from zeekml.tables import Table
 
 FORMAT_VERSION, _FIRST_RELEASED = 3, 2
 
@@ -56,11 +56,11 @@ def read_record(path: Path) -> dict[str, Any]:
         with safe_open(path, "numpy") as file:
             record: dict[str, Any] = json.loads(file.metadata()["record"])
     except (SafetensorError, ValueError, LookupError, TypeError):
-        raise ZeekmlError(f"{path} is damaged; remove it, and the daemon starts afresh") from None
+        raise ZeekmlError(f"{path} is damaged; remove it to start afresh") from None
     if record["format_version"] > FORMAT_VERSION:
         raise ZeekmlError(f"{path} is from a newer zeekml; upgrade, or remove it to start afresh")
     if record["format_version"] < _FIRST_RELEASED:
-        raise ZeekmlError(f"{path} has a format that no release reads; remove it, and the daemon starts afresh")
+        raise ZeekmlError(f"{path} has a format that no release reads; remove it to start afresh")
     return record
 
 

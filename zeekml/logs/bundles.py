@@ -1,0 +1,85 @@
+"""tar and zip bundles, which are read like folders."""
+
+import tarfile
+import zipfile
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
+from functools import partial
+from itertools import count
+from pathlib import Path, PurePosixPath
+from tempfile import mkdtemp
+from typing import IO, Any
+
+from zeekml.errors import ZeekmlError
+from zeekml.logs.damage import Damage, Problem
+from zeekml.logs.formats import decompressed, is_bundle, read_head
+from zeekml.logs.sources import CONN_LOGS, Source
+
+MAX_MEMBERS = 200_000
+MAX_EXPANSION, _ANY_SIZE = 200, 10**8  # it may hold this many times its own size, and so many bytes more
+
+Member = tuple[str, int, Callable[[], Any] | None]  # its name, its size and, for a plain file, what opens it
+
+
+def unpack(source: Source, scratch: Path, damage: Damage) -> list[Source]:
+    """Return the source itself, or the conn logs in it. They are copied under numbers, so no name leads elsewhere."""
+    if not is_bundle(head := read_head(source.path, 512)):
+        return [source]
+    folder, left = Path(mkdtemp(dir=scratch)), MAX_EXPANSION * source.path.stat().st_size + _ANY_SIZE
+    logs, others, files = list[Source](), list[Source](), 0
+    members = _zip_members(source.path) if head.startswith(b"PK") else _tar_members(source.path)
+    try:
+        for number, (name, size, opener) in zip(count(1), members):
+            if (left := left - size) < 0 or number > MAX_MEMBERS:
+                raise ZeekmlError(
+                    f"{source.name}: the bundle is over the limit of {MAX_MEMBERS:,} members, or of {MAX_EXPANSION} "
+                    "times its own size; unpack it, and give the folder"
+                )
+            base = PurePosixPath(name.replace("\\", "/")).name
+            if not opener or base.startswith("."):
+                continue
+            files += 1
+            # A lone file is what the user means, whatever its name.
+            if (is_log := CONN_LOGS.name.match(base)) or files == 1:
+                member = Source(folder / str(number), f"{source.name}/{ascii(name)[1:-1]}")
+                (logs if is_log else others).append(member)
+                with member.path.open("wb") as copy, opener() as stream:
+                    _copy(stream, copy)
+    except _DamagedError as error:
+        if not logs:
+            raise ZeekmlError(f"{source.name}: {error}") from None
+        damage.files.add(1, [Problem(source.name, 0, str(error))])
+    if not logs and files != 1:
+        raise ZeekmlError(f"{source.name}: no conn log in this bundle; if it is a spreadsheet, save it as CSV")
+    return logs or others
+
+
+class _DamagedError(Exception):
+    def __str__(self) -> str:
+        return f"the bundle is cut short, corrupt or encrypted ({self.args[0]})"
+
+
+def _reading(step: Callable[[], Any]) -> Any:
+    try:
+        return step()
+    except Exception as error:  # each decompressor raises errors of its own
+        raise _DamagedError(error) from None
+
+
+def _copy(stream: IO[bytes], copy: IO[bytes]) -> None:
+    while piece := _reading(partial(stream.read, 2**16)):
+        copy.write(piece)
+
+
+def _zip_members(path: Path) -> Iterator[Member]:
+    with _reading(partial(zipfile.ZipFile, path)) as bundle:
+        for entry in bundle.infolist():
+            opener = partial(_reading, partial(bundle.open, entry))
+            yield entry.filename, entry.file_size, None if entry.is_dir() else opener
+
+
+def _tar_members(path: Path) -> Iterator[Member]:
+    with path.open("rb") as file, decompressed(file) as stream:
+        bundle = _reading(partial(tarfile.open, fileobj=stream, mode="r|", ignore_zeros=True))
+        while entry := _reading(bundle.next):
+            yield entry.name, entry.size, partial(nullcontext, bundle.extractfile(entry)) if entry.isfile() else None
