@@ -21,18 +21,18 @@ _ONE_CORE = ("zat", "score", "score-stages", "score-every-flow", "paper-preset",
 _ALL_CORES = ("score-2-shards", "train-stages", "api-read", "api-score", "api-train")
 _COMMANDS = ("train", "score", "inspect", "report", "explain", "evaluate", "--help")
 _FEATURES = (*(f"zeekml {name}" for name in _COMMANDS), *_ONE_CORE, *_ALL_CORES, "daemon")
-_ZEEKML = (sys.executable, "-m", "zeekml")
+ZEEKML = (sys.executable, "-m", "zeekml")
 
 
 @dataclass(frozen=True)
-class _Timing:
+class Timing:
     seconds: float
     cpu: float
     megabytes: float
     output: str
 
 
-def _run(*command: str | Path, one_core: bool = False) -> _Timing:
+def run(*command: str | Path, one_core: bool = False) -> Timing:
     """All else is done in children too, because Linux counts a parent's memory in its children's peaks."""
     start, pin = time.perf_counter(), ["taskset", "-c", str(CORES[0])] * one_core
     with subprocess.Popen([*pin, *command], stdout=subprocess.PIPE, text=True) as child:
@@ -40,13 +40,13 @@ def _run(*command: str | Path, one_core: bool = False) -> _Timing:
         _, status, usage = os.wait4(child.pid, 0)
     if status:
         raise click.ClickException(f"this failed: {' '.join(map(str, command))}")
-    return _Timing(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output)
+    return Timing(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output)
 
 
-def _as_reported(timing: _Timing) -> _Timing:
+def _as_reported(timing: Timing) -> Timing:
     """Take the times that the child itself took, after its start-up."""
     said = json.loads(timing.output.splitlines()[-1])
-    return _Timing(said["seconds"], said["cpu"], said.get("megabytes", timing.megabytes), said["note"])
+    return Timing(said["seconds"], said["cpu"], said.get("megabytes", timing.megabytes), said["note"])
 
 
 @dataclass(frozen=True)
@@ -60,10 +60,10 @@ class _Case:
     def log(self, name: str, flows: int, *options: str) -> Path:
         hosts = f"--hosts={min(max(self.flows // 500, 10), 2000)}"
         if not (path := self.work / name).exists():
-            _run(sys.executable, "-m", "benchmarks.logs", path, str(flows), hosts, f"--shape={self.shape}", *options)
+            run(sys.executable, "-m", "benchmarks.logs", path, str(flows), hosts, f"--shape={self.shape}", *options)
         return path
 
-    def measure(self, features: tuple[str, ...]) -> Iterator[tuple[str, _Timing]]:
+    def measure(self, features: tuple[str, ...]) -> Iterator[tuple[str, Timing]]:
         model, state, device = (
             f"--model={self.work / 'model'}",
             f"--state={self.work / 'state'}",
@@ -73,40 +73,40 @@ class _Case:
         trained = max(self.flows, 10_000) if "zeekml train" in features else min(max(self.flows, 10_000), 1_000_000)
         earlier, later = self.log("earlier.log", trained, "--first-hour=8"), self.log("later.log", self.flows)
         self.log("small.log", 20_000 if self.flows > 1000 else 1000)
-        training = _run(*_ZEEKML, "train", earlier, model, state, device)
+        training = run(*ZEEKML, "train", earlier, model, state, device)
         for feature in features:
             log = earlier if "train" in feature else later
             match feature.removeprefix("zeekml ") if " " in feature else "":
                 case "train":
                     yield f"{feature} ({trained:,} flows)" if trained != self.flows else feature, training
                 case "score":
-                    yield feature, _run(*_ZEEKML, "score", log, model, state, device)
+                    yield feature, run(*ZEEKML, "score", log, model, state, device)
                 case "report":
                     yield (
                         feature,
-                        _run(*_ZEEKML, "report", log, model, state, device, f"--out={self.work / 'report.html'}"),
+                        run(*ZEEKML, "report", log, model, state, device, f"--out={self.work / 'report.html'}"),
                     )
                 case "inspect" | "--help" as command:
-                    yield feature, _run(*_ZEEKML, command, log)
-                case "explain" if uids := re.findall(r"uid (\S+)", _run(*_ZEEKML, "score", log, model, state).output):
-                    yield feature, _run(*_ZEEKML, "explain", uids[0], state)
+                    yield feature, run(*ZEEKML, command, log)
+                case "explain" if uids := re.findall(r"uid (\S+)", run(*ZEEKML, "score", log, model, state).output):
+                    yield feature, run(*ZEEKML, "explain", uids[0], state)
                 case "evaluate":
-                    yield feature, _run(*_ZEEKML, "evaluate", log, log, "--label=local_resp", "--seeds=1", device)
+                    yield feature, run(*ZEEKML, "evaluate", log, log, "--label=local_resp", "--seeds=1", device)
                 case "" if feature == "zat" and self.zat:
                     yield (
                         feature,
-                        _as_reported(_run(self.zat, Path(__file__).with_name("zat_baseline.py"), log, one_core=True)),
+                        _as_reported(run(self.zat, Path(__file__).with_name("zat_baseline.py"), log, one_core=True)),
                     )
                 case "" if feature == "daemon" and shutil.which("zeek") and self.flows >= 1_000_000:
                     for transport in ("websocket", "broker"):
                         arguments = str(self.work), transport, self.shape, str(self.flows)
                         yield (
                             f"daemon, {transport}",
-                            _as_reported(_run(sys.executable, "-m", "benchmarks.live", "rate", *arguments)),
+                            _as_reported(run(sys.executable, "-m", "benchmarks.live", "rate", *arguments)),
                         )
                 case "" if feature not in ("zat", "daemon"):
                     task = sys.executable, "-m", "benchmarks.tasks", feature, log, self.work, self.device
-                    yield feature, _as_reported(_run(*task, one_core=feature in _ONE_CORE))
+                    yield feature, _as_reported(run(*task, one_core=feature in _ONE_CORE))
 
 
 @click.command()

@@ -34,6 +34,7 @@ _SEEN = list(SEEN.names or ())
 # The quantile over callers that is usual. It is taken low, so of a few callers it is the second highest.
 _OVER_HOSTS, _OVER_OUTSIDERS = 0.9, 0.99
 _SCAN = 20  # probes within minutes; what a host finds while it scans is familiar to nobody else
+_SHOWS_RHYTHM = 4  # calls in a part
 _SHORTEST = 4 * HOUR  # a shorter log is not stretched further to stand for a total's whole span
 
 
@@ -61,10 +62,18 @@ class Gathered:
                 pl.col("flows").sum(),
                 pl.col("hours").bitwise_count_ones().sum(),
                 pl.col("is_served").any(),
+                pl.col("hours").bitwise_or().bitwise_count_ones().alias("distinct_hours"),
                 pl.col(_PEAKS).max(),
                 pl.col(_OF_RELATION).sum().name.suffix("_sum"),
             )
             .with_columns(pl.max_horizontal(name, pl.col(f"{name}_sum") * stretch[name]) for name in _OF_RELATION)
+        )
+        # A part may be too short to show the rhythm of a relation that was there throughout.
+        lasts = pl.col("distinct_hours") >= np.clip(self._parts.seconds * len(parts) / HOUR / 2, 2, 32)
+        is_slow = lasts & (pl.col("flows") < _SHOWS_RHYTHM * len(parts))
+        relations = relations.with_columns(
+            pl.max_horizontal("steady_hours", lasts * pl.col("distinct_hours") * stretch["steady_hours"]),
+            *(pl.max_horizontal(name, is_slow * pl.col("calls")) for name in ("beats", "repeats", "returns")),
         )
         return _to_baseline(pl.concat(_levels(relations), how="diagonal_relaxed"))
 

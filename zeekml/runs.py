@@ -14,8 +14,9 @@ from pathlib import Path
 import numpy as np
 
 from zeekml.engine import Engine
-from zeekml.logs.flows import Flows, ends, fingerprints
+from zeekml.logs.flows import Flows, ends
 from zeekml.logs.reader import ConnLog
+from zeekml.logs.repeats import fingerprints
 from zeekml.state_files import read_record, restore_tables, save_state
 from zeekml.tables import Table, merge_changes
 from zeekml.units import DAY, HOUR, MINUTE, counted, format_time
@@ -59,7 +60,7 @@ class Continuation:
         batches, opening = iter(read()), list[Flows]()
         while sum(map(len, opening)) < _OPENING and (flows := next(batches, None)) is not None:
             opening.append(flows)
-        self._first_flow, self._batches = int(fingerprints(opening[0][:1])[0]), chain(opening, batches)
+        self._first_flow, self._batches = int(fingerprints(opening[0][:1])[0]), chain(iter(opening), batches)
         self._parent = parent = self._choose(np.concatenate(list(map(ends, opening)))[:_OPENING])
         self.engine, self._count = new_engine(parent.seed if parent else None), parent.remembered if parent else 0
         if parent and folder:
@@ -76,16 +77,17 @@ class Continuation:
         self._worths = {name: table["worth"].copy() for name, table in self._shared(self.engine).items()}
 
     def __iter__(self) -> Iterator[Flows]:
-        for flows in self._batches:
-            prints, is_new = fingerprints(flows), np.ones(len(flows), bool)
-            if self._parent and len(self._scored) and ends(flows).min() <= self._parent.last + HOUR:
+        for batch in self._batches:
+            flows, prints = batch, fingerprints(batch)
+            if self._parent and len(self._scored) and ends(batch).min() <= self._parent.last + HOUR:
                 is_new = self._scored.take(self._scored.searchsorted(prints), mode="clip") != prints
-                self._repeated += int(np.count_nonzero(~is_new))
-            slots = (self._count + np.arange(np.count_nonzero(is_new))) % _REMEMBERED
-            self._recent["fingerprint"][slots], self._recent["end"][slots] = prints[is_new], ends(flows)[is_new]
-            self._count += len(slots)
-            if len(slots):
-                yield flows if is_new.all() else flows.compress(is_new)
+                flows, prints = batch.compress(is_new), prints[is_new]
+                self._repeated += len(batch) - len(flows)
+            slots = (self._count + np.arange(len(flows))) % _REMEMBERED
+            self._recent["fingerprint"][slots], self._recent["end"][slots] = prints, ends(flows)
+            self._count += len(flows)
+            if len(flows):
+                yield flows
         if self._repeated:
             self.remarks.append(f"Passed over {counted(self._repeated, 'flow')} that had been scored with that log.")
 

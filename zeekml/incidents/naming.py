@@ -56,8 +56,9 @@ def name_findings(findings: Findings) -> Named:
         & (mass[Kind.SENDING] >= mass[Kind.STAYING] / 3)
         & (sent >= _SMALL_TRANSFER)
     )
-    in_minutes = np.isin(found["measures"], [PLACES[name] for name in _SHORT_RATES])[:, :3].any(1)
-    is_fast = in_minutes & ((mass[Kind.RATE] > 3 * mass[Kind.RHYTHM]) | inbound | (facts["age"] < 2 * facts["flows"]))
+    in_minutes = np.isin(found["measures"], [PLACES[name] for name in _SHORT_RATES])
+    is_dense = (mass[Kind.RATE] > 3 * mass[Kind.RHYTHM]) | inbound | (facts["age"] < 2 * facts["flows"])
+    is_fast = (in_minutes[:, :3].any(1) & is_dense) | (in_minutes[:, 0] & (mass[Kind.RATE] > mass[Kind.RHYTHM]))
     is_access = (calls["is_access"] & ~facts["is_familiar"] | (mass[Kind.ACCESS] > 0)) & (sent < _LARGE_TRANSFER)
     cases = (
         (mass[Kind.PROBING] > np.maximum(calling, session), Type.Scan),

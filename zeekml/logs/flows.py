@@ -78,9 +78,6 @@ Flows = NDArray[np.void]
 Addresses = NDArray[np.void]
 
 
-_WEIGHTS = np.random.default_rng(0).integers(2**63, size=FLOW.itemsize // 4 - 2, dtype=np.uint64) * 2 + 1
-
-
 def ends(flows: Flows) -> NDArray[np.float64]:
     times: NDArray[np.float64] = flows["ts"] + flows["duration"]
     return times
@@ -90,13 +87,6 @@ def places(records: NDArray[np.void]) -> NDArray[np.float64]:
     """Return numbers that rise in the order in which the rows were filed."""
     numbers: NDArray[np.float64] = records["file"] * 2.0**32 + records["line"]
     return numbers
-
-
-def fingerprints(flows: Flows) -> NDArray[np.uint64]:
-    """Saved runs hold these."""
-    words = flows.view(np.uint32).reshape(len(flows), FLOW.itemsize // 4)
-    prints: NDArray[np.uint64] = np.einsum("ij,j->i", words[:, :-2], _WEIGHTS)
-    return prints
 
 
 def join(parts: Sequence[NDArray[np.void]]) -> NDArray[np.void]:

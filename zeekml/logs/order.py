@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zeekml.errors import ZeekmlError
-from zeekml.logs.flows import Flows, ends, fingerprints, join
+from zeekml.logs.flows import Flows, ends, join
+from zeekml.logs.repeats import fingerprints
 from zeekml.units import HOUR
 
 Records = NDArray[np.void]

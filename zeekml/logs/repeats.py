@@ -4,14 +4,31 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from zeekml.logs.flows import Flows, Proto, fingerprints
+from zeekml.logs.flows import FLOW, Flows, Proto
 from zeekml.tables import Key, Table, claim, mix, new_table
 
 COPY, OTHER_SENSOR = 1, 2
 CAUSES = {COPY: "a copy of an earlier row", OTHER_SENSOR: "another sensor's record of the same connection"}
-_SKEW = 0.9  # seconds between two sensors' clocks
+_SKEW, _JITTER = 0.9, 0.0005  # seconds between two sensors' clocks, and between the durations that they measure
 _MOST_SENSORS = 4  # more rows than this in a row are a client that keeps one port
 _OFTEN = 0.01
+_WEIGHTS = np.random.default_rng(0).integers(2**63, size=FLOW.itemsize // 4 - 2, dtype=np.uint64) * 2 + 1
+
+
+def fingerprints(flows: Flows) -> NDArray[np.uint64]:
+    """Return a hash of each flow's content, without its place. Saved runs hold these, so it cannot change."""
+    return _weigh(flows.view(np.uint32).reshape(len(flows), FLOW.itemsize // 4), _WEIGHTS)
+
+
+@njit(cache=True, nogil=True)
+def _weigh(words: NDArray[np.uint32], weights: NDArray[np.uint64]) -> NDArray[np.uint64]:
+    sums = np.empty(len(words), np.uint64)
+    for row in range(len(words)):
+        total = np.uint64(0)
+        for place in range(len(weights)):
+            total += np.uint64(words[row, place]) * weights[place]
+        sums[row] = total
+    return sums
 
 
 class Repeats:
@@ -26,25 +43,29 @@ class Repeats:
         """Return a key of CAUSES for each row, or 0."""
         # Without a uid, equal rows may be separate connections.
         known = flows.getfield(np.dtype("u1"), flows.dtype.fields["uid"][1]) != 0  # type: ignore[index]
-        causes, earlier = _find(flows, fingerprints(flows), known, self._rows, self._connections, self._read)
+        causes, earlier, is_certain = _find(
+            flows, fingerprints(flows), known, self._rows, self._connections, self._read
+        )
         self._read += len(flows)
         if not earlier.any():
             return causes
         # One Zeek logs each refused attempt from one port as a connection. So rows without data are taken for other
-        # sensors' only in the proportion that the rest show.
+        # sensors' only in the proportion that the rest show, and so are likenesses that may be chance.
         is_plain = (flows["proto"] != Proto.TCP) | (flows["orig_bytes"] + flows["resp_bytes"] > 0)
         counts = np.bincount(earlier[is_plain].clip(0, _MOST_SENSORS), minlength=_MOST_SENSORS + 1)[:_MOST_SENSORS]
         sensors = max(int(np.count_nonzero(counts > _OFTEN * counts[0])), 1)
-        causes[np.where(is_plain, (earlier > 0) & (earlier < _MOST_SENSORS), earlier % sensors > 0)] = OTHER_SENSOR
+        is_repeat = (earlier > 0) & (earlier < _MOST_SENSORS) & (is_certain | (sensors > 1))
+        causes[np.where(is_plain, is_repeat, earlier % sensors > 0)] = OTHER_SENSOR
         return causes
 
 
 @njit(cache=True, nogil=True)
 def _find(
     flows: Flows, prints: NDArray[np.uint64], known: NDArray[np.bool_], rows: Table, connections: Table, read: int
-) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-    """Return the copies, and for each other row how many just before it had its endpoints, times and size."""
+) -> tuple[NDArray[np.uint8], NDArray[np.int64], NDArray[np.bool_]]:
+    """Return the copies, how many like rows came just before each row, and whether another file has its double."""
     causes, earlier, seed = np.zeros(len(flows), np.uint8), np.zeros(len(flows), np.int64), np.uint64(0)
+    is_certain = np.zeros(len(flows), np.bool_)
     for row in range(len(flows)):
         flow = flows[row]
         if not known[row] or flow["interim"]:
@@ -62,8 +83,10 @@ def _find(
         is_alike = max(abs(flow["ts"] - last["ts"]), abs(end - last["end"])) <= _SKEW and last["worth"] > 0
         # Two sensors never agree to the microsecond, but one Zeek can log the same packets as several connections.
         is_own = flow["ts"] == last["ts"] and end == last["end"] and flow["file"] == last["file"]
+        is_exact = size == last["size"] and abs(flow["duration"] - last["end"] + last["ts"]) <= _JITTER
+        is_certain[row] = is_exact and flow["file"] != last["file"]
         is_same = is_alike and not is_own and abs(size - last["size"]) <= size / 10
         earlier[row] = last["count"] = (last["count"] + 1) * is_same
         last["ts"], last["end"], last["size"], last["file"] = flow["ts"], end, size, flow["file"]
         last["worth"] = read + row + 1
-    return causes, earlier
+    return causes, earlier, is_certain
