@@ -12,6 +12,8 @@ from click.testing import CliRunner
 
 from zeekml.commands.main import main
 from zeekml.logs.columns import ZEEK_COLUMNS
+from zeekml.logs.damage import Damage
+from zeekml.logs.formats import parse_lines
 from zeekml.logs.locality import Locality
 from zeekml.logs.reader import open_log
 from zeekml.summaries.calls import read_calls
@@ -117,8 +119,8 @@ def read_notices(path):
 class Summarised:
     """A summariser that knows nothing, fed with rows."""
 
-    def __init__(self, folder):
-        self._folder, self._summariser, self._clock = folder, Summariser(0), new_clock()
+    def __init__(self):
+        self._summariser, self._clock = Summariser(0), new_clock()
 
     def __call__(self, records):
         """Return every flow's summary, as a dict."""
@@ -131,7 +133,8 @@ class Summarised:
         ]
 
     def flows(self, records):
-        return read(write(self._folder / "summarised.log", tsv(records)))
+        """In the order given, as the daemon meets them."""
+        return parse_lines("", tsv(records), "rows", 1, Damage())
 
     def add(self, flows, every_flow=False):
         batch = read_calls(flows, Locality(), self._clock)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import zeekml as api
 from tests.support import read, row, rows, tsv, write, zeekml
-from zeekml.logs.columns import ZEEK_COLUMNS, ZEEK_TYPES
+from zeekml.logs.columns import NAMES, ZEEK_COLUMNS, ZEEK_TYPES
 from zeekml.logs.pandas_frames import from_pandas
 from zeekml.logs.reader import FrameLog
 
@@ -53,7 +53,9 @@ def test_flows_come_back_from_a_frame_as_they_went_in(hosts, service, local, siz
         row(at, orig_h=host, service=service, local_orig=local, orig_bytes=size) for at, host in enumerate(hosts)
     ]
     log = write(tmp_path / "conn.log", tsv(records))
-    assert np.array_equal(np.concatenate(list(FrameLog(from_pandas(api.read_logs(log))))), read(log))
+    [flows] = FrameLog(from_pandas(api.read_logs(log), NAMES), NAMES)
+    flows["line"] = 0
+    assert np.array_equal(flows, read(log))
 
 
 def test_damage_is_a_warning_and_a_wrong_input_is_a_clear_error(model_folder, tmp_path):

@@ -59,6 +59,8 @@ def test_the_python_example_finds_the_attacks(home, capsys):
 def test_the_settings_and_allowlist_examples_are_accepted(home):
     write(Path("site.toml"), blocks("commands.md", "toml")[0])
     assert "192.0.2.0/24, 10.0.0.0/8" in zeekml("inspect", "monday", "--settings", "site.toml").stdout
+    write(Path("columns.toml"), blocks("logs.md", "toml")[0])
+    zeekml("inspect", "monday", "--settings", "columns.toml")
     write(Path("rules"), "".join(re.findall(r"^(?:src|dst)=.*\n", PAGES["tuning.md"].read_text(), re.MULTILINE)))
     assert "has 2 rules" in zeekml("mute", "--list", "--allowlist", "rules").stdout
 

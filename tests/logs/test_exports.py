@@ -46,7 +46,7 @@ KIBANA = {
 def test_elastics_nanoseconds_and_ip_bytes_become_seconds_and_payload(content, tmp_path):
     flows = read(write(tmp_path / "export", content))
     assert flows[["ts", "duration", "orig_p", "resp_ip_bytes"]].tolist() == [(START, 1.5, 40000, 4468)]
-    assert Summarised(tmp_path).add(flows).calls[["sent", "received"]].tolist() == [(500, 4000)]
+    assert Summarised().add(flows).calls[["sent", "received"]].tolist() == [(500, 4000)]
 
 
 def test_elastics_retried_syn_is_still_a_failed_call_and_its_ping_keeps_its_type(tmp_path):
@@ -57,7 +57,7 @@ def test_elastics_retried_syn_is_still_a_failed_call_and_its_ping_keeps_its_type
     dns = ELASTIC | {"zeek": {"dns": {"query": "connection"}}}
     flows = read(write(tmp_path / "export", "\n".join(map(json.dumps, (syn, dns, ping)))))
     assert flows[["proto", "orig_p"]].tolist() == [(Proto.TCP, 40000), (Proto.ICMP, 8)]
-    assert Summarised(tmp_path).add(flows[:1]).calls[["is_failed", "sent"]].tolist() == [(True, 0)]
+    assert Summarised().add(flows[:1]).calls[["is_failed", "sent"]].tolist() == [(True, 0)]
 
 
 def test_azures_portal_dates_are_read(tmp_path):

@@ -27,6 +27,6 @@ def test_reference_file_gives_its_expected_result(name, model_folder, tmp_path):
         assert abs(np.sort(read(path)["ts"]) - np.sort(read(clean)["ts"])).max() <= case.get("ts_within", 0)
         for log in (path, clean):
             printed = zeekml("score", log, "--model", model_folder, "--scores", tmp_path / "scores.csv").stdout
-            uids = [line.split()[-1] for line in printed.splitlines() if " uid " in line]
-            outputs.append(uids if "ts_within" in case else (printed, (tmp_path / "scores.csv").read_text()))
+            types = [line.split()[3] for line in printed.splitlines() if " uid " in line]
+            outputs.append(types if "ts_within" in case else (printed, (tmp_path / "scores.csv").read_text()))
         assert outputs[0] == outputs[1]

@@ -12,8 +12,8 @@ EMPTY = {"orig_bytes": 0, "resp_bytes": 0, "orig_pkts": 1, "resp_pkts": 1, "orig
 
 
 @pytest.fixture
-def summarise(tmp_path):
-    return Summarised(tmp_path)
+def summarise():
+    return Summarised()
 
 
 @pytest.mark.parametrize(
@@ -60,12 +60,12 @@ def test_a_syn_a_stealthy_fin_and_a_ping_are_probes(changes, summarise):
 
 @settings(max_examples=30)
 @given(port=st.sampled_from([22, 443, 3389, 8080]), client=st.integers(32_768, 65_535), size=st.integers(1, 10**5))
-def test_a_server_logged_as_originator_reads_as_the_call_that_it_answered(port, client, size, tmp_path):
+def test_a_server_logged_as_originator_reads_as_the_call_that_it_answered(port, client, size):
     midstream = {"conn_state": "OTH", "history": "DadA", "orig_pkts": 9}
     backwards = row(orig_p=port, resp_p=client, orig_bytes=size, **midstream)
     ends = {"orig_h": "93.184.216.34", "resp_h": "10.0.0.5", "local_orig": "F", "local_resp": "T"}
     right = row(orig_p=client, resp_p=port, orig_bytes=4000, resp_bytes=size, **ends, **midstream)
-    turned, plain = (Summarised(tmp_path)([each])[0] for each in (backwards, right))
+    turned, plain = (Summarised()([each])[0] for each in (backwards, right))
     assert (turned["direction"], turned["call_sent"]) == (Direction.INBOUND, size)
     assert turned == plain | {"is_turned": True}
 

@@ -7,14 +7,14 @@ from tests.support import START, Summarised, row, rows
 
 
 @pytest.fixture
-def summarise(tmp_path):
-    return Summarised(tmp_path)
+def summarise():
+    return Summarised()
 
 
 @settings(max_examples=25)
 @given(order=st.permutations(range(0, 350, 50)))
-def test_counts_do_not_depend_on_the_order_of_rows(order, tmp_path):
-    last = Summarised(tmp_path)([row(second) for second in (*order, 350)])[-1]
+def test_counts_do_not_depend_on_the_order_of_rows(order):
+    last = Summarised()([row(second) for second in (*order, 350)])[-1]
     assert (last["flows"], last["age"]) == (8, 350)
     assert last["flows_minute"] == pytest.approx(np.exp(-np.arange(0, 400, 50) / 60).sum(), rel=1e-5)
 
@@ -33,12 +33,10 @@ def test_the_clock_and_the_counts_follow_a_real_jump(jump, summarise):
     assert last["flows_minute"] == pytest.approx(6.5, abs=0.1)
 
 
-def test_an_interim_report_is_summarised_like_its_flow_and_not_counted_twice(tmp_path):
+def test_an_interim_report_is_summarised_like_its_flow_and_not_counted_twice():
     records = [each | {"zeekml_interim": "F"} for each in rows(6, conn_state="S0")]
     reported = [*records[:3], records[3] | {"zeekml_interim": "T"}, *records[3:]]
-    plain, found = (
-        [(each["flows"], each["calls"]) for each in Summarised(tmp_path)(log)] for log in (records, reported)
-    )
+    plain, found = ([(each["flows"], each["calls"]) for each in Summarised()(log)] for log in (records, reported))
     assert found == [plain[index] for index in (0, 1, 2, 3, 3, 4, 5)]
 
 
@@ -55,8 +53,8 @@ def test_millions_of_new_addresses_do_not_evict_a_slow_beacon(inbound, summarise
 
 @settings(max_examples=20)
 @given(gap=st.floats(0.01, 600), count=st.integers(1, 3000))
-def test_a_relation_is_summarised_at_once_and_then_ever_more_rarely(gap, count, tmp_path):
-    summarised = Summarised(tmp_path)
+def test_a_relation_is_summarised_at_once_and_then_ever_more_rarely(gap, count):
+    summarised = Summarised()
     flows = summarised.flows([row()]).repeat(count)
     flows["ts"] += gap * np.arange(count)
     due = summarised.add(flows).facts["row"]

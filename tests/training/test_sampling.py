@@ -8,7 +8,7 @@ from zeekml_training.sampling import Sampler
 
 def test_the_sample_is_bounded_keeps_a_rare_hosts_largest_and_gives_a_busy_relation_one_row(tmp_path, monkeypatch):
     monkeypatch.setattr(sampling, "RELATIONS", 40)
-    random, sampler, summarised = np.random.default_rng(0), Sampler(seed=0), Summarised(tmp_path)
+    random, sampler, summarised = np.random.default_rng(0), Sampler(seed=0), Summarised()
     rare = summarised.add(summarised.flows([row(orig_h="10.0.0.99", duration=900, resp_p=22)]))
     sampler.add(rare, part=0)
     for batch in range(10):

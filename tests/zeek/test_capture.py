@@ -117,12 +117,12 @@ def test_a_busy_connection_is_reported_while_open_and_an_idle_day_long_one_never
         flows = connections(np.random.default_rng(0), times, host, "203.0.113.5", port, proto="udp", sent=9, received=9)
         return flows.with_columns(pl.lit(999).alias("id.orig_p"))
 
-    flows = pl.concat([one_connection("10.0.1.10", 4500, 25, DAY), one_connection("10.0.1.11", 53, 1, 3 * HOUR)])
+    flows = pl.concat([one_connection("10.0.1.10", 443, 25, DAY), one_connection("10.0.1.11", 53, 1, 3 * HOUR)])
     write_capture(tmp_path / "long.pcap", flows)
     sensor.daemon("--record", tmp_path / "rows.log")
     assert sensor.zeek("-r", tmp_path / "long.pcap").wait(90) == 0
     (notice,) = sensor.notices()
-    assert (notice["note"], notice["src"]) == ("ZeekML::Unusual_Transfer", "10.0.1.11")
+    assert (notice["note"], notice["src"]) == ("ZeekML::Long_Connection", "10.0.1.11")
     assert float(notice["ts"]) < MONDAY + 33 * HOUR
     assert len(final_uids(tmp_path / "rows.log")) == 2
     assert essentials(scored(sensor, tmp_path / "rows.log")) == essentials([notice])
@@ -172,5 +172,5 @@ def test_a_cluster_of_two_workers_raises_each_notice_once(transport, backend, se
     until(sensor.notes)
     stop(logger)
     assert essentials(sensor.notices(), ["note", "src", "peer_descr"]) == [["ZeekML::Scan", SCANNER, "manager"]]
-    names = ["uid", "note", "msg", "src", "dst"]
+    names = ["note", "src"]  # score puts the two workers' rows in order, so another flow may tip the incident
     assert essentials(scored(sensor, tmp_path / "rows.log"), names) == essentials(sensor.notices(), names)

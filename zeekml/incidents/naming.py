@@ -30,6 +30,7 @@ TRANSFERS = (Type.Unusual_Transfer, Type.Collection)
 SESSIONS = (*TRANSFERS, Type.Long_Connection, Type.Lateral_Movement, Type.Inbound_Session)
 _IS_SPREAD = np.array([*(measure.is_spread for measure in MEASURES), False])  # the last is for no measure
 _SHORT_RATES = ("burst", "flows_minute", "flows_hour", "rush", "route_flows", "route_failures")
+_SUDDEN = 30  # calls
 _SMALL_TRANSFER, _LARGE_TRANSFER = 1e6, 1e8  # bytes that any connection, and a remote desktop, may send in passing
 
 
@@ -57,8 +58,10 @@ def name_findings(findings: Findings) -> Named:
         & (sent >= _SMALL_TRANSFER)
     )
     in_minutes = np.isin(found["measures"], [PLACES[name] for name in _SHORT_RATES])
+    # Most of the relation's calls came just now, whatever went before.
+    is_sudden = (found["observed"] * in_minutes).max(1, initial=0) >= np.maximum(facts["flows"] / 2, _SUDDEN)
     is_dense = (mass[Kind.RATE] > 3 * mass[Kind.RHYTHM]) | inbound | (facts["age"] < 2 * facts["flows"])
-    is_fast = (in_minutes[:, :3].any(1) & is_dense) | (in_minutes[:, 0] & (mass[Kind.RATE] > mass[Kind.RHYTHM]))
+    is_fast = in_minutes[:, :3].any(1) & (is_dense | is_sudden)
     is_access = (calls["is_access"] & ~facts["is_familiar"] | (mass[Kind.ACCESS] > 0)) & (sent < _LARGE_TRANSFER)
     cases = (
         (mass[Kind.PROBING] > np.maximum(calling, session), Type.Scan),
@@ -67,6 +70,7 @@ def name_findings(findings: Findings) -> Named:
         ((calling > session) & ~inbound & (facts["own_hours"] == 0), Type.Beacon),
         ((calling > session) & ~inbound & (mass[Kind.RHYTHM] > mass[Kind.RATE]) & ~calls["is_lookup"], Type.Beacon),
         (calling > session, Type.Other),
+        (calls["is_lookup"] & (sent < _SMALL_TRANSFER) & (mass[Kind.STAYING] <= moving / 2), Type.Other),
         (internal & (mass[Kind.FETCHING] > session / 2), Type.Collection),
         (is_access & inbound, Type.Inbound_Session),
         (is_access & internal, Type.Lateral_Movement),
