@@ -20,9 +20,17 @@ SCRIPTS = Path(__file__).parents[1] / "zeek_scripts"
 needs_zeek = pytest.mark.skipif(not shutil.which("zeek"), reason="zeek is not on PATH")
 
 
+_given = set()
+
+
 def free_port():
+    """The system may offer a port again while nobody has yet taken it."""
     with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
+        port = server.getsockname()[1]
+    if port in _given:
+        return free_port()
+    _given.add(port)
+    return port
 
 
 def until(condition, seconds=45):

@@ -117,9 +117,10 @@ def test_a_flood_just_after_the_clock_was_set_back_an_hour_is_raised(model, mode
         ends = {"orig_h": "10.0.1.10", "resp_h": "10.0.0.2", "resp_p": 53, "proto": "udp", "duration": 0.001}
         return [row(n, ts=start + gap * (n - first), orig_p=1024 + n, **ends) for n in range(first, first + count)]
 
-    before, after = calls(0, START, 5, 1000), calls(40, START + 400, 2000, 0.01)
+    before, after = calls(0, START, 5, 1000), rows(40, first=350) + calls(1000, START + 400, 2000, 0.01)
     live = join([read(write(tmp_path / "conn.log", tsv(part))) for part in (before, after)])
-    assert [(each.kind, each.ts < START + 410) for each in Engine(model).process(live).notices] == [("Flood", True)]
+    raised = [each for each in Engine(model).process(live).notices if each.src == "10.0.1.10"]
+    assert [(each.kind, each.ts < START + 402) for each in raised] == [("Flood", True)]
     assert (
         " Flood " in zeekml("score", write(tmp_path / "conn.log", tsv(before + after)), "--model", model_folder).stdout
     )

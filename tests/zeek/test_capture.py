@@ -110,14 +110,14 @@ def test_only_rows_that_conn_log_keeps_are_sent(veto, transport, sensor, work, t
     assert sensor.notes() == []
 
 
-def test_a_busy_connection_is_reported_while_open_and_an_idle_day_long_one_never(sensor, tmp_path):
+def test_a_busy_connection_is_reported_while_open_and_one_that_idles_for_hours_is_not(sensor, tmp_path):
     def one_connection(host, port, gap, seconds):
         # Each is one exchange; equal ends make Zeek take them for one connection.
         times = MONDAY + 32 * HOUR + np.arange(0, seconds, gap)
         flows = connections(np.random.default_rng(0), times, host, "203.0.113.5", port, proto="udp", sent=9, received=9)
         return flows.with_columns(pl.lit(999).alias("id.orig_p"))
 
-    flows = pl.concat([one_connection("10.0.1.10", 443, 25, DAY), one_connection("10.0.1.11", 53, 1, 3 * HOUR)])
+    flows = pl.concat([one_connection("10.0.1.10", 443, 45, DAY / 2), one_connection("10.0.1.11", 53, 1, 3 * HOUR)])
     write_capture(tmp_path / "long.pcap", flows)
     sensor.daemon("--record", tmp_path / "rows.log")
     assert sensor.zeek("-r", tmp_path / "long.pcap").wait(90) == 0

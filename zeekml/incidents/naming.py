@@ -30,7 +30,7 @@ TRANSFERS = (Type.Unusual_Transfer, Type.Collection)
 SESSIONS = (*TRANSFERS, Type.Long_Connection, Type.Lateral_Movement, Type.Inbound_Session)
 _IS_SPREAD = np.array([*(measure.is_spread for measure in MEASURES), False])  # the last is for no measure
 _SHORT_RATES = ("burst", "flows_minute", "flows_hour", "rush", "route_flows", "route_failures")
-_SUDDEN = 30  # calls
+_SUDDEN = 20  # calls
 _SMALL_TRANSFER, _LARGE_TRANSFER = 1e6, 1e8  # bytes that any connection, and a remote desktop, may send in passing
 
 
