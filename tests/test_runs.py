@@ -88,6 +88,15 @@ def test_another_log_of_the_same_hours_or_another_networks_starts_afresh(score, 
     assert score(second) == score(second, "--afresh")
 
 
+def test_the_hour_after_a_clock_was_set_back_carries_on_from_the_hour_before(model_folder, tmp_path):
+    def score(hour, host):
+        records = [row(n, ts=START + hour * HOUR + 100 * n, orig_h=host) for n in range(36)]
+        return zeekml("score", write(tmp_path / "conn.log", tsv(records)), "--model", model_folder).stderr
+
+    score(0, "10.0.1.10"), score(1, "10.0.1.10")
+    assert "the log that ended at 2025-06-15 17:05" in score(1, "10.0.1.11")
+
+
 def test_windows_that_overlap_count_each_flow_once(score, day):
     noon = int(MONDAY + 33.3 * HOUR)
     assert score(day, "--until", noon) + score(day, "--since", noon - 600) == score(day, "--afresh")

@@ -34,6 +34,7 @@ class _Run:
     name: str
     model: str  # its folder, which stands for the network
     first_flow: int
+    sample: list[int]  # the lowest fingerprints of its first flows, which another log of the same traffic shares
     parent: str  # the run that it carried on from, if any
     last: float  # when its flows ended
     until: float  # what Zeek had written by then was there to be read
@@ -61,7 +62,9 @@ class Continuation:
         while sum(map(len, opening)) < _OPENING and (flows := next(batches, None)) is not None:
             opening.append(flows)
         self._first_flow, self._batches = int(fingerprints(opening[0][:1])[0]), chain(iter(opening), batches)
-        self._parent = parent = self._choose(np.concatenate(list(map(ends, opening)))[:_OPENING])
+        times, prints = (np.concatenate(list(map(each, opening)))[:_OPENING] for each in (ends, fingerprints))
+        self._sample = np.sort(prints)[:16].tolist()
+        self._parent = parent = self._choose(times, set(self._sample))
         self.engine, self._count = new_engine(parent.seed if parent else None), parent.remembered if parent else 0
         if parent and folder:
             self._restore(folder / parent.name)
@@ -100,7 +103,7 @@ class Continuation:
         self._recent[self._recent["end"] < last - DAY] = 0
         oldest, seed = float(times[times >= last - DAY].min()), self.engine.seed
         self._runs[name] = run = _Run(
-            name, self._model, self._first_flow, parent, last, self._until, oldest, self._count, seed
+            name, self._model, self._first_flow, self._sample, parent, last, self._until, oldest, self._count, seed
         )
         tables, *others = self.engine.summary_tables()
         for shard in others:
@@ -112,7 +115,7 @@ class Continuation:
         save_state(self._folder / name, tables, asdict(run) | self.engine.triage.to_save())
         _prune(self._folder, self._runs.values(), keep=(name, parent))
 
-    def _choose(self, opening: np.ndarray) -> _Run | None:
+    def _choose(self, opening: np.ndarray, sample: set[int]) -> _Run | None:
         runs = [run for run in self._runs.values() if run.model == self._model]
         if same := next((run for run in runs if run.first_flow == self._first_flow), None):
             if same.parent and same.parent not in self._runs:
@@ -121,6 +124,9 @@ class Continuation:
         # Most of the opening must be later than the run, or a log of the same hours would be taken for the next.
         middle = float(np.median(opening)) + _ROTATION * (len(opening) == _OPENING)
         earlier = [run for run in runs if opening[0] - _LONGEST_GAP < run.last < middle]
+        # After a clock was set back, the next log of a series has the same hour as the last, and other flows.
+        series = [run for run in runs if run.parent and middle <= run.last < middle + _LONGEST_TIMEOUT]
+        earlier += series if all(sample.isdisjoint(run.sample) for run in series) else []
         return max(earlier, key=lambda run: (run.last, run.remembered), default=None)
 
     def _restore(self, path: Path) -> None:

@@ -1,6 +1,7 @@
 """`zeekml run --follow`, which also exercises all of the daemon but its link to Zeek."""
 
 import gzip
+import os
 import resource
 import shutil
 
@@ -86,6 +87,23 @@ def test_a_follower_that_falls_behind_two_rotations_misses_no_file(tmp_path):
         texts.append(write(log, tsv(rows(5, first=100 * number))).read_text())
     assert [delivery.text for _ in range(8) if (delivery := follower.receive(0))] == texts
     assert follower.take_notices() == []
+
+
+def test_damaged_rotated_files_are_named_and_hold_nothing_up(tmp_path):
+    position = Follower(log := write(tmp_path / "conn.log", tsv(rows(5))), {}).receive(0).position
+    log.rename(tmp_path / "conn.1.log")
+    write(tmp_path / "conn.2.log.gz", gzip.compress(tsv(rows(900, first=100)).encode())[:400])
+    ruined = write(tmp_path / "conn.3.log.gz", b"\x1f\x8b" + bytes(range(200)))
+    os.utime(ruined, (position["changed"] + 1,) * 2)
+    follower = Follower(write(log, tsv(rows(5, first=2000))), position)
+    assert [delivery.name for _ in range(8) if (delivery := follower.receive(0))] == [
+        f"{tmp_path}/conn.2.log.gz",
+        str(log),
+    ]
+    assert sorted(notice.msg.split()[0][-13:] for notice in follower.take_notices()) == [
+        "conn.2.log.gz",
+        "conn.3.log.gz",
+    ]
 
 
 @pytest.mark.parametrize("content", [tsv([DNS], "dns"), json_lines([DNS] * 3)], ids=["tsv", "json"])

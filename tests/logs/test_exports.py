@@ -7,7 +7,7 @@ import json
 import pytest
 
 import zeekml as api
-from tests.logs.test_forms import as_csv, renamed
+from tests.logs.test_forms import FORMS, as_csv, renamed
 from tests.support import (
     START,
     Summarised,
@@ -134,3 +134,41 @@ def test_a_bundle_past_the_limits_or_without_a_conn_log_is_refused(tmp_path, mon
     assert "save it as CSV" in refusal("inspect", spreadsheet)
     monkeypatch.setattr("zeekml.logs.bundles.MAX_MEMBERS", 1)
     assert "over the limit of 1 members" in refusal("inspect", spreadsheet)
+
+
+@pytest.mark.parametrize("cut", [slice(10240, None), slice(10300, None), slice(10240, 10250)])
+def test_a_tar_that_has_lost_members_says_so(cut, tmp_path):
+    members = {f"conn.{n}.log": tsv(rows(60, first=100 * n)).ljust(10240 - 512, "\n") for n in range(3)}
+    content = bytearray(as_tar(members))
+    assert inspect(write(tmp_path / "logs.tar", content))["problems"] == []
+    content[cut] = b"x" * 10 * bool(cut.stop)
+    report = inspect(write(tmp_path / "logs.tar", content))
+    assert (report["flows"], "cut short, corrupt" in str(report["problems"])) == (120 if cut.stop else 60, True)
+
+
+def test_a_zips_bad_member_is_named_and_the_later_ones_are_read(tmp_path):
+    content = bytearray(as_zip({f"conn.{n}.log": tsv(rows(60, first=100 * n)) for n in range(3)}))
+    content[45:60] = bytes(15)
+    report = inspect(write(tmp_path / "logs.zip", content))
+    assert (report["flows"], [each["file"][-10:] for each in report["problems"]]) == (120, ["conn.0.log"])
+
+
+def test_kibanas_formatted_durations_are_milliseconds(tmp_path):
+    assert read(write(tmp_path / "export", as_csv([KIBANA | {"event.duration": "1,500.0"}])))["duration"] == 1.5
+
+
+def test_a_lost_brace_in_a_long_array_keeps_the_records_before_it(tmp_path):
+    report = inspect(write(tmp_path / "export", json.dumps(rows(5000)).replace('}, {"ts": "1750000100', ', {"ts": "1')))
+    assert (report["flows"], "a quote or a brace is lost" in str(report["problems"])) == (99, True)
+
+
+@pytest.mark.parametrize("form", ["splunk csv of tsv", "splunk json of tsv", "search response"])
+def test_a_hole_of_zeros_in_an_export_is_reported(form, tmp_path):
+    text = FORMS[form](rows(20))
+    start = text.index("C00000010")
+    report = inspect(write(tmp_path / "export", text[:start] + "\0" * 60 + text[start + 60 :]))
+    assert (report["flows"] < 20, report["skipped"] > 0) == (True, True)
+
+
+def test_azures_api_table_is_refused_with_the_command_that_converts_it(tmp_path):
+    assert "jq -c" in refusal("inspect", write(tmp_path / "export", '{"tables": [{"columns": [], "rows": []}]}'))

@@ -104,6 +104,14 @@ def test_a_connection_that_two_sensors_logged_counts_once(skew, joined, lines, m
     assert zeekml("score", tmp_path / "logs", "--model", model_folder).stdout.splitlines()[-1].startswith("6 notices")
 
 
+def test_a_sensor_that_sees_one_host_adds_none_of_its_calls_or_retries(tmp_path):
+    refused = {"conn_state": "REJ", "orig_bytes": 0, "resp_bytes": 0, "duration": 0.001, "orig_p": 5}
+    seen_twice = rows(6, first=5000) + [row(6000 + n, ts=START + 6000 + n / 2, **refused) for n in range(9)]
+    write(tmp_path / "conn.1.log", tsv(rows(2000) + seen_twice))
+    write(tmp_path / "conn.2.log", tsv([x | {"ts": f"{float(x['ts']) + 0.1:.6f}", "uid": "D"} for x in seen_twice]))
+    assert inspect(tmp_path)["flows"] == 2015
+
+
 def test_one_sensors_retries_from_one_port_all_count(tmp_path):
     refused = {"conn_state": "REJ", "orig_bytes": 0, "resp_bytes": 0, "duration": 0.001}
     records = [row(index, ts=START + index / 100, **refused) for index in range(300)] + rows(50, first=500)

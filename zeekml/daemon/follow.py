@@ -1,7 +1,7 @@
 """Following a conn.log that Zeek is writing, through rotation and restarts."""
 
+import io
 import os
-import shutil
 import tempfile
 import time
 from itertools import takewhile
@@ -32,6 +32,7 @@ class Follower:
         self._position = position if position.get("path") == str(path.absolute()) else {}
         self._last_rows, self._stopped, self._is_conn_log = time.monotonic(), False, bool(self._position)
         self.fault: str | None = None
+        self._unreadable = set[Path]()  # rotated files that a notice has named
         if self._position:
             self._resume()
 
@@ -77,21 +78,28 @@ class Follower:
 
     def _open_next(self) -> IO[bytes]:
         """The log may have been rotated any number of times since the last file was opened."""
-        later = find_rotated(self._path, self._position, self._names).later if self._position else []
+        _, later, unreadable = find_rotated(self._path, self._position, self._names) if self._position else (0, [], [])
+        for path in sorted(set(unreadable) - self._unreadable):
+            self._notices.append(status_notice("Flows_Dropped", f"{path} cannot be read, so it was not scored."))
+        self._unreadable = set(unreadable)
         return self._copy(later[0]) if later else self._path.open("rb")
 
     def _copy(self, rotated: Path) -> IO[bytes]:
         """Return its text in a temporary file."""
-        copy = tempfile.TemporaryFile(buffering=0)  # noqa: SIM115
+        copy = tempfile.TemporaryFile()  # noqa: SIM115
         with rotated.open("rb") as file, decompressed(file) as stream:
             self._name, self._changed = str(rotated), os.fstat(file.fileno()).st_mtime
-            try:
-                shutil.copyfileobj(stream, copy, 2**16)
-            except Exception as error:  # each decompressor raises errors of its own
-                if not copy.tell():
-                    raise OSError(0, f"{rotated} comes first, and cannot be read ({error})") from None
-                self._notices.append(status_notice("Flows_Dropped", f"{rotated} could not be read in full: {error}"))
+            while piece := self._read_piece(stream):
+                copy.write(piece)
+        copy.flush()
         return copy
+
+    def _read_piece(self, stream: io.BufferedIOBase) -> bytes:
+        try:
+            return stream.read1(2**16)
+        except Exception as error:  # each decompressor raises errors of its own
+            self._notices.append(status_notice("Flows_Dropped", f"{self._name} could not be read in full: {error}"))
+            return b""
 
     def _read(self) -> Delivery | None:
         try:

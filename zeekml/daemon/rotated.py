@@ -13,12 +13,14 @@ from zeekml.logs.sources import Source
 from zeekml.units import DAY
 
 MARK_BYTES = 4096  # a file is known by how it begins, since inodes are reused and archives are compressed
+_EMPTY = 64  # bytes of an empty file, once compressed
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst")
 
 
 class Rotated(NamedTuple):
     same: Path | None  # the file that a position is in
     later: list[Path]  # those that came after it, the oldest first
+    unreadable: list[Path]
 
 
 def mark(start: bytes) -> str:
@@ -32,12 +34,18 @@ def find_rotated(log: Path, position: dict[str, Any], names: Names) -> Rotated:
     files: dict[Path, float] = {}
     for path in (path for folder in folders for path in folder.iterdir() if _is_rotation_of(log, path.name)):
         with suppress(OSError):  # it may be on its way to the archive
-            if (status := path.stat()).st_mtime >= changed - DAY and not (log.exists() and path.samefile(log)):
+            status = path.stat()
+            is_wanted = status.st_size > _EMPTY and status.st_mtime >= changed - DAY
+            if is_wanted and not (log.exists() and path.samefile(log)):
                 files[path] = status.st_mtime
-    # While a file is being compressed there are two of it, and only the plain one is whole.
-    by_head = {
-        read_head(path, MARK_BYTES): path for path in sorted(files, key=lambda path: path.suffix not in _COMPRESSED)
+    heads = {
+        path: read_head(path, MARK_BYTES) for path in sorted(files, key=lambda path: path.suffix not in _COMPRESSED)
     }
+    # While a file is being compressed there are two of it, and only the plain one is whole.
+    by_head = {head: path for path, head in heads.items() if head}
+    unreadable = [
+        path for path, head in heads.items() if not head and path.suffix in _COMPRESSED and files[path] > changed
+    ]
     by_head.pop(read_head(log, MARK_BYTES), None)
     paths = list(by_head.values())
     starts = dict(zip(paths, start_times([Source(path, "") for path in paths], names), strict=True))
@@ -46,7 +54,7 @@ def find_rotated(log: Path, position: dict[str, Any], names: Names) -> Rotated:
         later = [path for path in paths if starts[same] < starts[path] < math.inf]
     else:
         later = [path for path in paths if path != same and files[path] > changed and starts[path] < math.inf]
-    return Rotated(same, sorted(later, key=starts.__getitem__))
+    return Rotated(same, sorted(later, key=starts.__getitem__), unreadable)
 
 
 def _is_rotation_of(log: Path, name: str) -> bool:

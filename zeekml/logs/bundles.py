@@ -8,7 +8,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path, PurePosixPath
 from tempfile import mkdtemp
-from typing import IO, Any
+from typing import Any
 
 from zeekml.errors import ZeekmlError
 from zeekml.logs.damage import Damage, Problem
@@ -26,7 +26,7 @@ def unpack(source: Source, scratch: Path, damage: Damage) -> list[Source]:
     if not is_bundle(head := read_head(source.path, 512)):
         return [source]
     folder, left = Path(mkdtemp(dir=scratch)), MAX_EXPANSION * source.path.stat().st_size + _ANY_SIZE
-    logs, others, files = list[Source](), list[Source](), 0
+    logs, others, files, reported = list[Source](), list[Source](), 0, damage.files.count
     members = _zip_members(source.path) if head.startswith(b"PK") else _tar_members(source.path)
     try:
         for number, (name, size, opener) in zip(count(1), members):
@@ -42,13 +42,15 @@ def unpack(source: Source, scratch: Path, damage: Damage) -> list[Source]:
             # A lone file is what the user means, whatever its name.
             if (is_log := CONN_LOGS.name.match(base)) or files == 1:
                 member = Source(folder / str(number), f"{source.name}/{ascii(name)[1:-1]}")
-                (logs if is_log else others).append(member)
-                with member.path.open("wb") as copy, opener() as stream:
-                    _copy(stream, copy)
+                if cause := _extract(opener, member.path):
+                    damage.files.add(1, [Problem(member.name, 0, cause)])
+                (logs if is_log else others).extend([member] * bool(member.path.stat().st_size or not cause))
     except _DamagedError as error:
         if not logs:
             raise ZeekmlError(f"{source.name}: {error}") from None
         damage.files.add(1, [Problem(source.name, 0, str(error))])
+    if not (logs or others) and damage.files.count > reported:
+        raise ZeekmlError(str(damage.files.examples[-1]))
     if not logs and files != 1:
         raise ZeekmlError(f"{source.name}: no conn log in this bundle; if it is a spreadsheet, save it as CSV")
     return logs or others
@@ -66,9 +68,16 @@ def _reading(step: Callable[[], Any]) -> Any:
         raise _DamagedError(error) from None
 
 
-def _copy(stream: IO[bytes], copy: IO[bytes]) -> None:
-    while piece := _reading(partial(stream.read, 2**16)):
-        copy.write(piece)
+def _extract(opener: Callable[[], Any], path: Path) -> str:
+    """Return why it is not whole, if it is not."""
+    with path.open("wb") as copy:
+        try:
+            with opener() as stream:
+                while piece := _reading(partial(stream.read, 2**16)):
+                    copy.write(piece)
+        except _DamagedError as error:
+            return str(error)
+    return ""
 
 
 def _zip_members(path: Path) -> Iterator[Member]:
@@ -81,5 +90,10 @@ def _zip_members(path: Path) -> Iterator[Member]:
 def _tar_members(path: Path) -> Iterator[Member]:
     with path.open("rb") as file, decompressed(file) as stream:
         bundle = _reading(partial(tarfile.open, fileobj=stream, mode="r|", ignore_zeros=True))
+        end, has_gap = 0, False
         while entry := _reading(bundle.next):
+            has_gap |= entry.offset > end  # tarfile passes over a bad header in silence
+            end = bundle.offset
             yield entry.name, entry.size, partial(nullcontext, bundle.extractfile(entry)) if entry.isfile() else None
+        if has_gap or not tarfile.BLOCKSIZE <= bundle.offset - end <= 2 * tarfile.RECORDSIZE:
+            raise _DamagedError("members may be missing")

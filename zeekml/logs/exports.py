@@ -7,8 +7,8 @@ import polars as pl
 from zeekml.logs.columns import DEFAULT_ROW, ELASTIC, ICMP_PORTS, NUMBERS, RAW, ZEEK_COLUMNS
 from zeekml.logs.damage import Damage
 
-# Only conn has conn_state, and 20 columns is what every Zeek has written.
-_RAW_JSON, _RAW_COLUMNS = r'^\s*\{.*"conn_state"', ZEEK_COLUMNS[:20]
+# Only conn has conn_state, and 20 columns is what every Zeek has written. Zeros are a hole, to be reported.
+_RAW_JSON, _RAW_COLUMNS = r'^\s*\{.*"conn_state"|\x00', ZEEK_COLUMNS[:20]
 
 
 def restore_cells(cells: pl.DataFrame, damage: Damage, parse: Callable[[pl.DataFrame], pl.DataFrame]) -> pl.DataFrame:
@@ -46,9 +46,11 @@ def _from_elastic(cells: pl.DataFrame) -> pl.DataFrame:
     def number(name: str) -> pl.Expr:
         return column(name).str.replace_all(",", "").replace(["-", ""], None)
 
-    nanoseconds = number("duration").cast(pl.Float64, strict=False)
+    # Where Kibana has formatted the date, it shows a duration as milliseconds with a decimal.
+    is_formatted = column("ts").str.contains(" @ ") & number("duration").str.contains(".", literal=True)
+    seconds = number("duration").cast(pl.Float64, strict=False) / pl.when(is_formatted).then(1e3).otherwise(1e9)
     changes = {name: number(name) for name in NUMBERS if name != "ts"}
-    changes["duration"] = (nanoseconds / 1e9).cast(pl.String).fill_null(number("duration"))
+    changes["duration"] = seconds.cast(pl.String).fill_null(number("duration"))
     changes |= {port: number(moved).fill_null(number(port)) for moved, port in ICMP_PORTS.items()}
     # The payload is gone. Where it equals the IP bytes, summaries take the headers off.
     changes |= {f"{end}_bytes": number(f"{end}_ip_bytes") for end in ("orig", "resp")}

@@ -2,7 +2,9 @@
 
 import gzip
 import io
+import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import cast
@@ -27,6 +29,7 @@ from zeekml.logs.times import find_mangling
 _CAPTURE = "this is a packet capture (pcap), not a conn log; make one with: zeek -r FILE"
 _CAPTURE_STARTS = tuple(map(bytes.fromhex, ("d4c3b2a1", "a1b2c3d4", "4d3cb2a1", "a1b23c4d", "0a0d0d0a")))
 _NO_CONN_RECORD = "; it is not a conn log, since no record has conn_state. If it has another name, give --columns"
+_AZURE_ROWS = ".tables[0] | [.columns[].name] as $k | .rows[] | [$k, .] | transpose | map({(.[0]): .[1]}) | add"
 _JSON_RECORD = r'^\s*\{\s*".*\}\s*$'
 _GIVE_UP_AFTER = 10_000  # damaged lines, when they outnumber the good ones
 
@@ -105,13 +108,15 @@ class _Nameless(io.BufferedReader):
 
 
 def read_head(path: Path, size: int, *, whole: bool = False) -> bytes:
-    """Return up to `size` bytes of the content, or none if it is unreadable or, with `whole`, if it is longer."""
-    try:
-        with path.open("rb") as file, decompressed(file) as stream:
-            head = stream.read(size)
-    except Exception:  # each decompressor raises errors of its own, and a full reading reports them
-        return b""
-    return b"" if whole and len(head) == size else head
+    """Return as much of the content as can be read, up to `size` bytes. With `whole`, it is all or nothing."""
+    head = b""
+    # Each decompressor raises errors of its own, and a full reading reports them.
+    with suppress(Exception), path.open("rb") as file, decompressed(file) as stream:
+        while len(head) < size:
+            if not (piece := stream.read1(min(size - len(head), 2**18))):
+                return head
+            head += piece
+    return b"" if whole else head
 
 
 def is_bundle(head: bytes) -> bool:
@@ -137,6 +142,8 @@ def _read_cells(file: io.BufferedReader, name: str, damage: Damage, names: Names
             raise ZeekmlError(f"{name}: {_CAPTURE}")
         if is_bundle(start):
             raise ZeekmlError(f"{name}: this is a bundle within a bundle; unpack the outer one")
+        if re.match(rb'\s*\{\s*"tables"\s*:', start):
+            raise ZeekmlError(f"{name}: this is a table from Azure's query API; convert it with: jq -c '{_AZURE_ROWS}'")
         blocks = read_blocks(as_lines(stream, start), name, damage)
         if (first := next(blocks, None)) is None:
             if damage.skipped.count:

@@ -7,6 +7,8 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from zeekml.logs.lines import MAX_LINE_CHARACTERS
+
 _NOT_LINES = re.compile(rb"(?:\xef\xbb\xbf)?\s*(\[\s*[{\]]|\{[ \t]*[\r\n])")
 # Elasticsearch's, Splunk's and Azure's names for the list of records.
 _RESPONSE = re.compile(rb'(?:\xef\xbb\xbf)?\s*\{(?:(?!state).)*?"(?:hits|results|value|records)"\s*:\s*\[', re.DOTALL)
@@ -22,11 +24,15 @@ def as_lines(stream: io.BufferedIOBase, head: bytes) -> io.BufferedIOBase:
 class _RecordLines(io.BufferedIOBase):
     def __init__(self, stream: io.BufferedIOBase, in_lists: bool) -> None:
         self._stream, self._in_lists, self._state = stream, in_lists, np.zeros(4, np.int64)
+        self._unfinished = 0  # bytes of the latest record
 
     def read1(self, size: int = -1) -> bytes:
-        while piece := self._stream.read1(size):
-            if len(lines := _cut(np.frombuffer(piece, np.uint8), self._in_lists, self._state)):
-                return lines.tobytes()
+        while self._unfinished < MAX_LINE_CHARACTERS / 2 and (piece := self._stream.read1(size)):
+            if lines := _cut(np.frombuffer(piece, np.uint8), self._in_lists, self._state).tobytes():
+                self._unfinished = len(lines) - lines.rfind(b"\n") - 1 + self._unfinished * (b"\n" not in lines)
+                return lines
+        if self._unfinished >= MAX_LINE_CHARACTERS / 2:
+            raise EOFError("the record does not end, as when a quote or a brace is lost, so the rest is not read")
         if self._state[1] and not self._state[0]:
             raise EOFError("the list of records is not closed")
         return b""
@@ -51,8 +57,8 @@ def _cut(text: NDArray[np.uint8], in_lists: bool, state: NDArray[np.int64]) -> N
             depth -= 1
         elif not depth:
             lists = max(lists + (byte == _OPEN_LIST) - (byte == _CLOSE_LIST), 0)
-        if depth or was_inside:
-            out[size], size = max(byte, _SPACE), size + 1
+        if depth or was_inside or not byte:  # a hole of zeros must show
+            out[size], size = max(byte, _SPACE) if byte else 0, size + 1
         if was_inside and not depth:
             out[size], size = _LINE_FEED, size + 1
     state[0], state[1], state[2], state[3] = depth, lists, quoted, escaped

@@ -24,7 +24,7 @@ _decode = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str).d
 def parse_json(chunk: pl.DataFrame, name: str, damage: Damage, names: Names) -> pl.DataFrame:
     """Return text cells under our names for the columns."""
     text = chunk["text"]
-    whole = text.str.contains(r"^\s*\{") & text.str.contains(r"\}\s*$")
+    whole = text.str.contains(r"^\s*\{") & text.str.contains(r"\}\s*$") & ~text.str.contains("\0", literal=True)
     wanted = whole & text.str.contains(_ANY_CONN if names.is_plain else "")
     damage.skipped.add_lines(name, chunk["line"].filter(~whole).to_list(), _NOT_JSON)
     damage.other_records += int((whole & ~wanted).sum())

@@ -11,7 +11,7 @@ COPY, OTHER_SENSOR = 1, 2
 CAUSES = {COPY: "a copy of an earlier row", OTHER_SENSOR: "another sensor's record of the same connection"}
 _SKEW, _JITTER = 0.9, 0.0005  # seconds between two sensors' clocks, and between the durations that they measure
 _MOST_SENSORS = 4  # more rows than this in a row are a client that keeps one port
-_OFTEN = 0.01
+_OFTEN, _SOME = 0.01, 5
 _WEIGHTS = np.random.default_rng(0).integers(2**63, size=FLOW.itemsize // 4 - 2, dtype=np.uint64) * 2 + 1
 
 
@@ -54,8 +54,12 @@ class Repeats:
         is_plain = (flows["proto"] != Proto.TCP) | (flows["orig_bytes"] + flows["resp_bytes"] > 0)
         counts = np.bincount(earlier[is_plain].clip(0, _MOST_SENSORS), minlength=_MOST_SENSORS + 1)[:_MOST_SENSORS]
         sensors = max(int(np.count_nonzero(counts > _OFTEN * counts[0])), 1)
-        is_repeat = (earlier > 0) & (earlier < _MOST_SENSORS) & (is_certain | (sensors > 1))
-        causes[np.where(is_plain, is_repeat, earlier % sensors > 0)] = OTHER_SENSOR
+        is_repeat = (earlier > 0) & ((earlier < _MOST_SENSORS) | ~is_plain) & (is_certain | (sensors > 1))
+        if np.count_nonzero(is_plain & is_repeat) >= _SOME:  # as from a sensor that sees only a few hosts
+            is_repeat &= is_plain | (earlier % (earlier[is_plain & is_repeat].max() + 1) > 0)
+        else:
+            is_repeat &= is_plain
+        causes[np.where(is_plain | (sensors == 1), is_repeat, earlier % sensors > 0)] = OTHER_SENSOR
         return causes
 
 
