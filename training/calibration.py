@@ -36,7 +36,7 @@ _MOST_OVER_LEAST = 1.5  # so that attacks in the log cannot blind a scorer
 _OUTLIER = 1.1  # times the least error; what the other folds miss by more is not fitted, as it may be an attack
 _MAY_BE_ATTACK = 2.0  # and what they miss by this much does not set the scale
 _FOLDS, _CHANCE = 3, 3
-_PAIRS = 192
+PAIRS = 192
 _DISTRUST, _PRIOR_ROWS = 0.4, 10
 # Browsing makes these counts large too. A host with so much of any other is not fitted, whoever else did the same.
 _HARMLESS_KINDS, _MOST_HOST_EXCESS = (Kind.CONTEXT, Kind.VARIETY), 4.0
@@ -57,7 +57,7 @@ def fit_relation_scorer(sample: Sample, selection: Selection, fitting: Fitting) 
 
     def fit(rows: Rows, recipe: Recipe, advance: Advance) -> RelationScorer:
         recipe, x = (
-            replace(recipe, sizes={**recipe.sizes, "pairs": _PAIRS}),
+            replace(recipe, sizes={**recipe.sizes, "pairs": PAIRS}),
             rows.take(columns, axis=1) / relations.SCALE,
         )
         detector = fit_detector(SOVAE, x, recipe, fitting.seed, fitting.device, advance, len(selection.x_ii), inflate)

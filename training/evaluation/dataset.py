@@ -92,7 +92,7 @@ def load_dataset(sources: list[list[Source]], label: str, dropped: Collection[st
         for_test = places >= (1 - _TEST_SHARE) * len(places)
         normal, spare = normal & ~for_test, spare & ~for_test if pool is test else spare
         notes.append(f"TRAIN and TEST are one table, so {_TEST_SHARE:.0%} of it is kept for the test.")
-    if left_out := int((_is_attack(train, label) & ~(for_test if train is test else False)).sum()):
+    if left_out := int((_is_attack(train, label) & (~for_test if train is test else True)).sum()):
         notes.append(f"Left out {counted(left_out, 'attack row')} of TRAIN, as the papers train on normal rows.")
     chosen = [(train, normal), (test, for_test), (pool, spare)]
     features, arrays = _encode(chosen, notes) if train.flows is None else _measure(chosen)
