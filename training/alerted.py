@@ -9,13 +9,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zeekml.baseline.baseline import HostBaseline, find_sorted
-from zeekml.incidents.allowlist import Rule
+from zeekml.incidents.allowlist import Rule, muted_notices
 from zeekml.incidents.naming import Type
 from zeekml.incidents.notice import Notice
 from zeekml.incidents.scope import Scope, ScopeIndex, scope_of
 from zeekml.incidents.tracker import QUIET
-from zeekml.logs.addresses import parse_address
-from zeekml.logs.flows import FLOW, Flows, Proto
+from zeekml.logs.flows import Flows
 from zeekml.logs.locality import Locality
 from zeekml.scoring.model import Model
 from zeekml.summaries.calls import read_calls
@@ -40,7 +39,8 @@ class Alerted:
         self._touched = np.zeros(len(self._baseline.keys) + 1, bool)
         self.incidents: dict[str, None] = {}  # those that had flows in the log
         self._periods = defaultdict[_Case, dict[tuple[float, float], str]](dict)  # each with its notice's sentence
-        for notice in _not_muted(notices, rules):
+        # An alert that was once marked as harmless stays so, even after its rule has expired.
+        for notice in compress(notices, [rule is None for rule in muted_notices(notices, rules)]):
             scope, measures = scope_of(notice), notice.evidence["measures"]
             # It may have begun before it stood out, and gone on until a reminder was due.
             period = notice.evidence["began"] - STEPS * INTERVAL, notice.ts + DAY + QUIET
@@ -89,17 +89,3 @@ class Alerted:
 
 def _mutes(rule: Rule, case: _Case) -> bool:
     return bool(rule.mutes(np.array([case.kind], np.uint8), np.array([not case.scope.dst]), np.array([True]))[0])
-
-
-def _not_muted(notices: list[Notice], rules: tuple[Rule, ...]) -> list[Notice]:
-    """An alert that was once marked as harmless stays so, even after its rule has expired."""
-    flows, muted = np.zeros(len(notices), FLOW), np.zeros(len(notices), bool)
-    flows[["ts", "orig_h", "resp_h", "resp_p", "proto"]] = [
-        (each.ts, parse_address(each.src), parse_address(each.dst), each.dst_port, Proto[each.proto.upper()])
-        for each in notices
-    ]
-    types = np.array([Type[notice.kind] for notice in notices], np.uint8)
-    is_spread = np.array([notice.evidence["about"] == "host" for notice in notices], bool)
-    for rule in rules:
-        muted |= rule.covers(flows, flows["ts"]) & rule.mutes(types, is_spread, np.ones(len(notices), bool))
-    return list(compress(notices, ~muted))

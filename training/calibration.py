@@ -53,24 +53,29 @@ class Fitting:
 
 def fit_relation_scorer(sample: Sample, selection: Selection, fitting: Fitting) -> RelationScorer:
     columns = [relations.FEATURES.index(name) for name in selection.features]
-    inflate = partial(_inflate_relations, torch.tensor([name in relations.ESSENTIAL for name in selection.features]))
+    essential = np.isin(selection.features, relations.ESSENTIAL)
 
     def fit(rows: Rows, recipe: Recipe, advance: Advance) -> RelationScorer:
-        recipe, x = (
-            replace(recipe, sizes={**recipe.sizes, "pairs": PAIRS}),
-            rows.take(columns, axis=1) / relations.SCALE,
-        )
-        detector = fit_detector(SOVAE, x, recipe, fitting.seed, fitting.device, advance, len(selection.x_ii), inflate)
-        assert isinstance(detector, OneSidedSovae)
-        detector.precision.copy_(torch.from_numpy(_precision(rows)[columns]))
+        part = replace(fitting, recipe=recipe, advance=advance)
+        detector = fit_sovae(rows.take(columns, axis=1), essential, len(selection.x_ii), part)
         return RelationScorer(detector, selection.features, LEAST_RELATION_ERROR)
 
     return _fit_and_calibrate(fit, sample, np.ones(len(sample.inputs), bool), fitting, by_owner=True)
 
 
-def _precision(rows: Rows) -> Rows:
+def fit_sovae(rows: Rows, essential: NDArray[np.bool_], features_ii: int, fitting: Fitting) -> OneSidedSovae:
+    """`rows` are in natural-log units, and an attack would raise their `essential` columns."""
+    recipe = replace(fitting.recipe, sizes={**fitting.recipe.sizes, "pairs": PAIRS})
+    inflate, x = partial(_inflate_relations, torch.from_numpy(essential)), rows / relations.SCALE
+    detector = fit_detector(SOVAE, x, recipe, fitting.seed, fitting.device, fitting.advance, features_ii, inflate)
+    assert isinstance(detector, OneSidedSovae)
+    detector.precision.copy_(torch.from_numpy(_precision(rows, essential)))
+    return detector
+
+
+def _precision(rows: Rows, essential: NDArray[np.bool_]) -> Rows:
     """Each feature's weight falls with its root mean square, over the relations that are not trivial."""
-    stirring = rows[length(rows[:, : len(relations.ESSENTIAL)]) > 1]
+    stirring = rows[length(rows[:, essential]) > 1]
     spread: Rows = np.sqrt(np.square(stirring).sum(0) / (len(stirring) + _PRIOR_ROWS))
     return np.reciprocal(1 + _DISTRUST * spread).astype(np.float32)
 

@@ -108,6 +108,9 @@ class Gathered:
         )
         self._rows = kept.select(self._rows.columns)
 
+    def forget(self, relations: list[int]) -> None:
+        self._rows = self._rows.filter(~pl.col("relation").is_in(pl.Series(relations, dtype=pl.UInt64).implode()))
+
     def _peaks(self, summaries: Summaries) -> pl.DataFrame:
         calls, peaks = summaries.calls, pl.DataFrame(summaries.observed, _NAMES, orient="row")
         is_local = np.isin(calls["direction"], (Direction.INTERNAL, Direction.INBOUND))

@@ -27,6 +27,8 @@ from zeekml.units import DAY
 from .calibration import Fitting, fit_host_scorer, fit_relation_scorer
 from .fitting import Stages, no_stages
 from .gathering import Gathered
+from .hunting.hunt import implants
+from .hunting.totals import Totals
 from .parts import Parts, distant
 from .presets import PAPER, SENSOR
 from .replay import replay
@@ -61,9 +63,14 @@ def learn(log: Iterable[Flows], survey: Survey, plan: Plan, stage: Stages = no_s
     seed, locality, parts = plan.seed, survey.locality, Parts(log, survey)
     gathered = Gathered(parts, locality, seed, stage("Learning hosts and services"))
     sampler, summariser, clock = Sampler(seed), Summariser(seed), new_clock()
+    totals = Totals(survey, seed)
     for flows, baseline, part in gathered.with_distant_baselines(stage("Summarising")):
-        sampler.add(summariser.summarise(read_calls(flows, locality, clock), baseline), part)
+        sampler.add(summariser.summarise(calls := read_calls(flows, locality, clock), baseline), part)
+        totals.add(calls)
     del summariser
+    # What was there from the start is familiar to every part of the log, so the replay cannot find it.
+    residents = implants(totals, plan.rules, plan.device, seed, stage)
+    del totals
 
     budget = Budget(default_notices_per_day(survey.local_hosts), survey.local_hosts, max(survey.seconds, 1) / DAY)
     scorers, chosen = _fit_scorers(sampler, plan, budget.notices_per_day * budget.days, stage)
@@ -77,9 +84,15 @@ def learn(log: Iterable[Flows], survey: Survey, plan: Plan, stage: Stages = no_s
             yield flows, models[part], part
 
     dry_run = replay(unseen(), parts, seed, plan.rules)
-    if len(dry_run.left_out):
+    if len(dry_run.left_out) or residents:
         gathered.leave_out(dry_run.left_out)
+        gathered.forget([key for lead in residents for key in lead.all_relations.tolist()])
         model = replace(model, baseline=gathered.baseline())
+    pairs = {(lead.notice.src, lead.notice.dst) for lead in residents}
+    suspects = [lead.notice for lead in residents]
+    suspects += [
+        each for each in dry_run.suspects if each.evidence["about"] != "relation" or (each.src, each.dst) not in pairs
+    ]
     training = {
         "flows": survey.flows,
         "first": survey.first,
@@ -89,11 +102,11 @@ def learn(log: Iterable[Flows], survey: Survey, plan: Plan, stage: Stages = no_s
         "preset": plan.preset,
         **chosen,
         "alerted": [],
-        "left_out": [notice.msg for notice in dry_run.suspects],
+        "left_out": [notice.msg for notice in suspects],
     }
     budget = replace(model.budget, counts=dry_run.counts, worst_host=dry_run.worst_host)
     finish = partial(replace, budget=budget, busy_hosts=dry_run.busy_hosts, training=training)
-    return Learned(finish(model), dry_run.suspects, [(flows, finish(unaware)) for flows, unaware in dry_run.recent])
+    return Learned(finish(model), suspects, [(flows, finish(unaware)) for flows, unaware in dry_run.recent])
 
 
 def _fit_scorers(

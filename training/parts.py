@@ -25,9 +25,7 @@ def distant(part: int) -> list[int]:
 class Parts:
     def __init__(self, log: Iterable[Flows], survey: Survey) -> None:
         self._log, self._total, self.seconds = log, survey.flows, survey.seconds / PARTS
-        self._edges = survey.start + self.seconds * np.arange(1, PARTS)
-        for start, end in survey.gaps:
-            self._edges[self._edges > start] += end - start
+        self._edges = survey.edges(PARTS)
 
     def of(self, times: NDArray[np.float64]) -> NDArray[np.int64]:
         return self._edges.searchsorted(times, "right")

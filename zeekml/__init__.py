@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 from zeekml.errors import ZeekmlError
 
 if TYPE_CHECKING:
-    from zeekml.api import Model, Scored, load, read_logs, train
+    from zeekml.api import Model, Scored, hunt, load, read_logs, train
 
-__all__ = ["Model", "Scored", "ZeekmlError", "load", "read_logs", "train"]
+__all__ = ["Model", "Scored", "ZeekmlError", "hunt", "load", "read_logs", "train"]
 
 
 def __getattr__(name: str) -> Any:

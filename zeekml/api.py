@@ -12,7 +12,8 @@ import pandas as pd
 
 from zeekml.engine import Engine
 from zeekml.errors import ZeekmlError
-from zeekml.incidents.allowlist import read_allowlist
+from zeekml.incidents.allowlist import Rule, read_allowlist
+from zeekml.incidents.notice import WHOLE_INCIDENT, Notice
 from zeekml.logs.ahead import read_ahead
 from zeekml.logs.columns import Names
 from zeekml.logs.flows import Flows, join, places
@@ -29,6 +30,7 @@ from zeekml.scoring.model import Model as Parts
 from zeekml.store import load_model, save_model
 from zeekml.units import parse_time
 from zeekml.versions import use_version
+from zeekml_training.hunting.hunt import hunt as find_leads
 from zeekml_training.learn import Plan, learn
 
 Place = str | os.PathLike[str]
@@ -67,12 +69,10 @@ class Model:
         columns: Mapping[str, str] = {},
     ) -> Scored:
         """Score the traffic as `zeekml score` does. Each call starts afresh, and writes nothing."""
-        if allowlist and not _path(allowlist).is_file():
-            raise ZeekmlError(f"{allowlist}: no such file")
         model = replace(self._parts, budget=self._parts.budget.of(notices_per_day)).without(
             choose_scorers(_listed(without))
         )
-        rules = read_allowlist(_path(allowlist)) if allowlist else ()
+        rules = _rules(allowlist)
         with _opened(traffic, columns) as log:
             return log.read_with(lambda: _score(log, Engine(model, rules, with_scores=True)))
 
@@ -108,6 +108,24 @@ def train(
         return Model(learn(log, survey, plan).model)
 
 
+def hunt(
+    traffic: Traffic,
+    *,
+    allowlist: Place | None = None,
+    local_nets: str | Iterable[str] = (),
+    device: str = "auto",
+    seed: int = 0,
+    columns: Mapping[str, str] = {},
+) -> pd.DataFrame:
+    """Return the leads that `zeekml hunt` finds, the strongest first. It needs no model, and writes nothing."""
+    rules = _rules(allowlist)
+    with _opened(traffic, columns) as log:
+        survey = log.read_with(lambda: survey_log(log, parse_local_nets(_listed(local_nets))))
+        leads = find_leads(log, survey, rules, prepare_device(device), seed).listed
+    frame = _notice_frame([lead.notice for lead in leads], *WHOLE_INCIDENT)
+    return frame.assign(began=to_times(frame["began"]), ended=to_times(frame["ended"]))
+
+
 def load(folder: Place, *, device: str = "auto") -> Model:
     """Load the version in use from a model folder, or the one whose own folder this is."""
     for shortfall in model_shortfalls(parts := load_model(_path(folder), prepare_device(device))):
@@ -121,9 +139,18 @@ def _score(log: Iterable[Flows], engine: Engine) -> Scored:
         result = engine.process(flows)
         parts.append(score_records(flows, result.scores))
         notices += result.notices + result.unraised
-    records = [notice.as_json() for notice in sorted(notices + engine.finish(), key=lambda notice: notice.ts)]
     scores = pd.DataFrame({column.name: column.to_numpy() for column in score_table(_as_filed(parts))})
-    return Scored(_with_times(scores), _with_times(pd.DataFrame(records, columns=list(_NOTICE_COLUMNS))))
+    return Scored(_with_times(scores), _notice_frame(sorted(notices + engine.finish(), key=lambda each: each.ts)))
+
+
+def _rules(allowlist: Place | None) -> tuple[Rule, ...]:
+    if allowlist and not _path(allowlist).is_file():
+        raise ZeekmlError(f"{allowlist}: no such file")
+    return read_allowlist(_path(allowlist)) if allowlist else ()
+
+
+def _notice_frame(notices: list[Notice], *more: str) -> pd.DataFrame:
+    return _with_times(pd.DataFrame([notice.as_json() for notice in notices], columns=[*_NOTICE_COLUMNS, *more]))
 
 
 def _as_filed(parts: list[Records]) -> Records:

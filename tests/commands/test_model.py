@@ -88,7 +88,7 @@ def test_an_incident_that_training_left_out_can_be_explained_muted_and_then_lear
     zeekml("mute", uid)
     assert "Replaced in" in zeekml("mute", uid, "--for", "ever").stdout
     assert "has 1 rule." in zeekml("mute", "--list").stdout
-    assert "Nothing in this log stood out" in zeekml("train", log).stdout
+    assert "Left out" not in zeekml("train", log).stdout
 
 
 def test_a_failed_or_killed_retraining_is_a_notice(sensor, tmp_path):

@@ -44,7 +44,7 @@ def explain(name: str, state: Path, as_json: bool) -> None:
 def _describe_evidence(notice: "Notice", history: list["Notice"]) -> list[str]:
     from zeekml.incidents.scope import scope_of
 
-    evidence = notice.evidence
+    evidence, is_lead = notice.evidence, "lead" in notice.evidence
     detectors = ", ".join(f"{name} {score:.2f}" for name, score in evidence["detectors"].items())
     outcome = notice.outcome
     if "rule" in evidence:
@@ -60,10 +60,10 @@ def _describe_evidence(notice: "Notice", history: list["Notice"]) -> list[str]:
         since = int(evidence["began"] - MINUTE)
         in_json, in_tsv = f"{in_json} and .ts >= {since}", f'{in_tsv} && $c["ts"] >= {since}'
     return [
-        f"  {'':<44}{'observed':>12}{'usual':>14}",
-        *(f"  {label:<44}{observed:>12}{usual:>14}" for label, observed, usual in evidence["drivers"]),
+        f"  {'':<44}{'observed':>12}{'' if is_lead else 'usual':>14}".rstrip(),
+        *(f"  {label:<44}{observed:>12}{usual:>14}".rstrip() for label, observed, usual in evidence["drivers"]),
         "",
-        f"Score:     {evidence['score']:.2f}, where 1 is the threshold ({detectors})",
+        f"Score:     {evidence['score']:.2f}, where 1 is {'strong' if is_lead else 'the threshold'} ({detectors})",
         f"Stood out: since {format_time(evidence['began'])}",
         "Notices:   " + ", ".join(f"{format_time(each.ts)} (uid {escape(each.uid or b'unset')})" for each in history),
         f"Outcome:   {outcome}",

@@ -11,6 +11,7 @@ import click
 from zeekml.commands.doctor import doctor
 from zeekml.commands.evaluate import evaluate
 from zeekml.commands.explain import explain
+from zeekml.commands.hunt import hunt
 from zeekml.commands.inspect import inspect
 from zeekml.commands.model import model
 from zeekml.commands.mute import mute
@@ -42,7 +43,7 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, score, report, inspect, explain, mute, model, run, scripts, doctor, evaluate, demo],
+    commands=[train, score, hunt, report, inspect, explain, mute, model, run, scripts, doctor, evaluate, demo],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="zeekml", prog_name="zeekml")

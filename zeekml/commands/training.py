@@ -27,6 +27,9 @@ from zeekml_training.learn import Plan, learn
 from zeekml_training.replay import MAX_LISTED
 
 _SHOWN = 10
+_NO_PROOF = (
+    "What was learned now counts as usual, and may hold a quiet attack; `zeekml hunt` lists the log's weaker leads."
+)
 
 
 def train_into(
@@ -94,11 +97,12 @@ def _describe_features(model: Model) -> list[str]:
 
 def _describe_suspects(suspects: list[Notice]) -> list[str]:
     if not suspects:
-        return ["Nothing in this log stood out from the rest of it."]
+        return [_NO_PROOF]
     more = f"and {len(suspects) - _SHOWN:,} more, which `zeekml model show` lists" * (len(suspects) > _SHOWN)
     return [
         f"Left out {counted(len(suspects), 'suspicious incident')}, which would raise a notice if seen again; "
         'mute any that is harmless ("before" means in the rest of this log):',
         *map(describe_notice, suspects[:_SHOWN]),
-        more,
+        *[more] * bool(more),
+        _NO_PROOF,
     ]

@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from zeekml.errors import ZeekmlError
 from zeekml.incidents.naming import CALLS, SESSIONS, TRANSFERS, Named, Type
-from zeekml.logs.addresses import Network, within
-from zeekml.logs.flows import Direction, Flows, Proto
+from zeekml.incidents.notice import Notice
+from zeekml.logs.addresses import Network, parse_address, within
+from zeekml.logs.flows import FLOW, Direction, Flows, Proto
 from zeekml.units import parse_time
 
 # One behaviour may be given any of these types as it goes on, so a muted beacon must not come back as a flood.
@@ -89,6 +90,21 @@ def first_matches(rules: tuple[Rule, ...], named: Named) -> NDArray[np.int64]:
     for place, rule in enumerate(rules if len(matches) else ()):
         matches[(matches < 0) & rule.matches(named)] = place
     return matches
+
+
+def muted_notices(notices: list[Notice], rules: tuple[Rule, ...]) -> list[Rule | None]:
+    """Return the first rule that mutes each notice, as it stood at the notice's time."""
+    flows, matches = np.zeros(len(notices), FLOW), np.full(len(notices), -1)
+    flows[["ts", "orig_h", "resp_h", "resp_p", "proto"]] = [
+        (each.ts, parse_address(each.src), parse_address(each.dst), each.dst_port, Proto[each.proto.upper()])
+        for each in notices
+    ]
+    types = np.array([Type[notice.kind] for notice in notices], np.uint8)
+    is_spread = np.array([notice.evidence["about"] == "host" for notice in notices], bool)
+    for place, rule in enumerate(rules):
+        muted = rule.covers(flows, flows["ts"]) & rule.mutes(types, is_spread, np.ones(len(notices), bool))
+        matches[(matches < 0) & muted] = place
+    return [rules[place] if place >= 0 else None for place in matches.tolist()]
 
 
 def read_allowlist(path: Path) -> tuple[Rule, ...]:

@@ -9,8 +9,10 @@ from typing import Any
 from zeekml.logs.flows import Proto, port_name
 from zeekml.logs.zeek_tsv import escape
 
-_OUTCOMES = {"rule": "muted", "summary": "summarised", "in_training": "left out of training"}  # by key of the evidence
+# By key of the evidence.
+_OUTCOMES = {"rule": "muted", "summary": "summarised", "in_training": "left out of training", "lead": "found by a hunt"}
 OUTCOMES = ("raised", *_OUTCOMES.values())
+WHOLE_INCIDENT = ("began", "ended", "flows", "score")  # what a lead's evidence says of all its flows
 
 
 @dataclass(frozen=True)
@@ -53,7 +55,9 @@ class Notice:
         return next((outcome for key, outcome in _OUTCOMES.items() if key in self.evidence), "raised")
 
     def as_json(self) -> dict[str, Any]:
-        return vars(self) | {"uid": escape(self.uid) if self.uid else "", "type": self.kind, "outcome": self.outcome}
+        told = {"uid": escape(self.uid) if self.uid else "", "type": self.kind, "outcome": self.outcome}
+        whole = {name: self.evidence[name] for name in WHOLE_INCIDENT} if "lead" in self.evidence else {}
+        return vars(self) | told | whole
 
 
 def shared_incident(name: str, began: float) -> str:

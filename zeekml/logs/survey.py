@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from zeekml.logs.addresses import to_ip
 from zeekml.logs.flows import Flows, Proto, port_name
@@ -35,6 +36,13 @@ class Survey:
     inferred: bool  # whether the locality's networks were worked out from the log
     stray_share: float  # of flows with no local end
 
+    def edges(self, parts: int) -> NDArray[np.float64]:
+        """Return the times that cut the log into parts with equally long traffic."""
+        edges: NDArray[np.float64] = self.start + self.seconds / parts * np.arange(1, parts)
+        for start, end in self.gaps:
+            edges[edges > start] += end - start
+        return edges
+
     @property
     def shortfall(self) -> str | None:
         """Why this is not enough to train on."""
@@ -43,6 +51,10 @@ class Survey:
                 f"too little traffic to train on: found {counted(self.flows, 'flow')}, "
                 f"and at least {MIN_FLOWS:,} are needed; a full day of logs is better"
             )
+        return self.unclear_site
+
+    @property
+    def unclear_site(self) -> str | None:
         if self.stray_share >= STRAY_SHARE_TO_ASK:
             return (
                 f"cannot tell which hosts are local: {self.stray_share:.0%} of flows have no local end; "

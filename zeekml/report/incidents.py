@@ -11,10 +11,12 @@ from numpy.typing import NDArray
 
 from zeekml.engine import Engine, Result
 from zeekml.incidents.evidence_store import MAX_KEPT
+from zeekml.incidents.lead import Lead
 from zeekml.incidents.notice import Notice
 from zeekml.incidents.scope import ScopeIndex, scope_of
 from zeekml.incidents.write_up import incident_id
 from zeekml.logs.flows import Flows
+from zeekml.logs.locality import Locality
 from zeekml.report.figures import score_histogram
 from zeekml.scoring.model import Model
 from zeekml.summaries.calls import read_calls
@@ -31,23 +33,14 @@ _MAX_FOLLOWED = 20 * MAX_INCIDENTS
 class Incident:
     notice: Notice  # its first
     score: float  # the highest that any flow of it had
-    end: float  # of the time in which its flows are looked for
+    start: float  # of the time in which its flows are looked for
+    end: float
     first: float = math.inf  # when its flows began and ended
     last: float = 0.0
     flows: int = 0
     bins: NDArray[np.int64] = field(default_factory=lambda: np.zeros(BINS, np.int64))
     calls: list[tuple[float, float]] = field(default_factory=list)  # the first few: when, and the bytes sent
     uids: list[bytes] = field(default_factory=list)
-
-    @property
-    def start(self) -> float:
-        """Its flows begin before they stand out."""
-        began, measures = self.notice.evidence["began"], self.notice.evidence["measures"]
-        start = began - measures["duration"] - MINUTE
-        # Every call of a new relation is part of it. Earlier calls of a familiar one are not.
-        if not measures["own_hours"] and self.notice.evidence["about"] == "relation":
-            start = min(start, self.notice.ts - min(measures["age"], 2 * LATELY) - measures["duration"] - 1)
-        return float(start)
 
 
 @dataclass(frozen=True)
@@ -78,7 +71,7 @@ def find_incidents(read: Callable[[str], Iterable[Flows]], engine: Engine) -> Fo
             elif notice.incident in incidents:
                 continue
             elif len(incidents) < _MAX_FOLLOWED or notice.outcome == "raised":
-                incidents[notice.incident] = Incident(notice, notice.evidence["score"], notice.ts)
+                incidents[notice.incident] = Incident(notice, notice.evidence["score"], _start(notice), notice.ts)
             else:
                 counts["unlisted"] += notice.number == 1
         _follow(incidents, result, engine.model.budget.threshold)
@@ -103,6 +96,31 @@ def find_incidents(read: Callable[[str], Iterable[Flows]], engine: Engine) -> Fo
     return Found(
         ranked, list(others.values()), counts, scores, (first, last), [*raised, *owed, *unraised], engine.model
     )
+
+
+def gather_leads(leads: list[Lead], log: Iterable[Flows], locality: Locality) -> list[Incident]:
+    incidents = [
+        Incident(notice, notice.evidence["score"], notice.evidence["began"], notice.evidence["ended"] + 1)
+        for notice, *_ in leads
+    ]
+    keys = pl.DataFrame({"relation": [lead.relations for lead in leads]}, {"relation": pl.List(pl.UInt64)})
+    keys = keys.with_row_index("lead").explode("relation")
+    for logged in log if leads else ():
+        flows, calls = read_calls(logged, locality, new_clock())
+        rows = pl.DataFrame({"relation": calls["relation"]}).with_row_index()
+        for place, own in rows.join(keys, "relation", maintain_order="left").group_by("lead").agg("index").iter_rows():
+            _gather(incidents[place], flows.take(own))
+    return incidents
+
+
+def _start(notice: Notice) -> float:
+    """An incident's flows begin before they stand out."""
+    began, measures = notice.evidence["began"], notice.evidence["measures"]
+    start = began - measures["duration"] - MINUTE
+    # Every call of a new relation is part of it. Earlier calls of a familiar one are not.
+    if not measures["own_hours"] and notice.evidence["about"] == "relation":
+        start = min(start, notice.ts - min(measures["age"], 2 * LATELY) - measures["duration"] - 1)
+    return float(start)
 
 
 def _follow(incidents: dict[str, Incident], result: Result, threshold: float) -> None:

@@ -1,16 +1,21 @@
 """The report: a log's incidents, and the model that found them."""
 
 import math
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 
+from zeekml.incidents.lead import Lead
 from zeekml.incidents.scope import narrowest_rule
+from zeekml.logs.flows import Flows
+from zeekml.logs.survey import Survey
 from zeekml.logs.zeek_tsv import escape
 from zeekml.models.kinds import SOVAE
 from zeekml.models.sovae import Sovae
 from zeekml.report.figures import Figure, feature_graph, figure, score_distribution
-from zeekml.report.incidents import Found, Incident
+from zeekml.report.incidents import Found, Incident, gather_leads
 from zeekml.report.page import render
 from zeekml.scoring.describe import model_facts
 from zeekml.scoring.relations import SCALE, SIZES, RelationScorer
@@ -22,16 +27,23 @@ def write_report(found: Found) -> str:
     figures = [score_distribution("Scores of this log's flows", {"flows": found.scores})]
     if isinstance(sovae := model.scorers.get(SOVAE), RelationScorer):
         figures += [_som_map(sovae), feature_graph(model.training["selection"])]
+    details = {"counts": found.counts, "others": found.others, "facts": model_facts(model), "figures": figures}
+    return _page(found.incidents, found.period, title="zeekml report", remarks=[], is_hunt=False, **details)
+
+
+def write_hunt_report(leads: list[Lead], log: Iterable[Flows], survey: Survey, remarks: list[str]) -> str:
+    incidents, period = gather_leads(leads, log, survey.locality), (survey.first, survey.last)
+    details = {"counts": Counter(flows=survey.flows), "others": [], "facts": {}, "figures": []}
+    return _page(incidents, period, title="zeekml hunt", remarks=remarks, is_hunt=True, **details)
+
+
+def _page(incidents: list[Incident], period: tuple[float, float], **details: Any) -> str:
     return render(
         "report.html",
-        title="zeekml report",
-        period=" to ".join(map(format_time, found.period)),
-        counts=found.counts,
-        incidents=[_row(incident) for incident in found.incidents],
-        timelines=[_timeline(incident) for incident in found.incidents],
-        others=found.others,
-        facts=model_facts(model),
-        figures=figures,
+        period=" to ".join(map(format_time, period)),
+        incidents=list(map(_row, incidents)),
+        timelines=list(map(_timeline, incidents)),
+        **details,
     )
 
 

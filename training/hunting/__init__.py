@@ -1,0 +1,1 @@
+"""Finding what lasts in a log that has no clean past."""

@@ -1,0 +1,157 @@
+"""What might be a lead, and how far each stands over what other hosts and other relations do."""
+
+import math
+from enum import StrEnum
+
+import polars as pl
+
+from zeekml.incidents.naming import Type
+from zeekml.logs.flows import Direction
+
+from .totals import IS_PROBE, SLOTS, merge
+
+
+class Shape(StrEnum):
+    RELATION = "relation"
+    ROTATION = "rotation"  # a host's calls of one size to changing addresses
+    PROBES = "probes"
+
+
+# The model's inputs in natural-log units, with the type that each suggests.
+SIZES = {
+    "persistence": Type.Beacon,
+    "pace": Type.Beacon,
+    "upload": Type.Unusual_Transfer,
+    "fetch": Type.Collection,
+    "staying": Type.Long_Connection,
+    "activity": Type.Long_Connection,
+    "probing": Type.Scan,
+    "access": Type.Lateral_Movement,
+}
+KINDS = ("is_outbound", "is_internal", "is_inbound", "is_lookup", "is_spread")
+
+_LEAST_PREFIXES, _LEAST_PROBES = 3, 10
+# How much these count: what stays inside the site or comes from outside, lookups, calls to changing addresses, and
+# time on a port where idle connections are normal.
+_LOCAL, _LOOKUP, _ROTATION, _KEPT_OPEN = 0.4, 0.8, 0.8, 0.3
+# How much a company of hosts and a provider's other addresses excuse, and a port that is used nowhere else adds.
+_COMPANY, _NEIGHBOURS, _ODD_PORT = 2.0, 0.15, 0.25
+
+_DIRECTION, _FLOWS, _SHAPE = pl.col("direction"), pl.col("flows"), pl.col("shape")
+_CALLED, _OPEN = (pl.col(name).bitwise_count_ones().cast(pl.Float64) for name in ("slots", "open_slots"))
+
+
+def find_candidates(relations: pl.DataFrame, forgotten_probes: pl.DataFrame) -> pl.DataFrame:
+    """Each has its totals, SIZES and KINDS, and as `relations` and `pairs` the keys of all that it is made of."""
+    visits = pl.col("visits").clip(1e-3)
+    relations = _with_company(relations).with_columns(
+        alike=(pl.col("repeats") / visits).clip(0, 1), steady=(pl.col("beats") / visits).clip(0, 1)
+    )
+    single = relations.with_columns(
+        shape=pl.lit(Shape.RELATION), relations=pl.concat_list("relation"), pairs=pl.concat_list("pair")
+    )
+    rows = pl.concat([single, _rotations(relations), _probes(relations, forgotten_probes)], how="diagonal_relaxed")
+    return rows.with_columns(pl.col(pl.Float32, pl.Float64).fill_null(0)).with_columns(
+        **_sizes(),
+        is_outbound=_DIRECTION == Direction.OUTBOUND,
+        is_internal=_DIRECTION == Direction.INTERNAL,
+        is_inbound=_DIRECTION == Direction.INBOUND,
+        is_spread=_SHAPE != Shape.RELATION,
+    )
+
+
+def _with_company(relations: pl.DataFrame) -> pl.DataFrame:
+    """Other hosts excuse a relation only as far as they stay in touch with the same place as long as it does.
+
+    A large network needs more of them, so that a few infected hosts do not excuse one another.
+    """
+    hosts = max(relations.filter(_DIRECTION != Direction.INBOUND)["host"].n_unique(), 1)
+    callers = relations.group_by("shared", "caller", maintain_order=True).agg(pl.col("open_slots").bitwise_or())
+    callers = callers.select(
+        "shared",
+        "caller",
+        others=pl.len().over("shared") - 1,
+        others_squares=(_OPEN**2).sum().over("shared") - _OPEN**2,
+    )
+    company = pl.min_horizontal("others", pl.col("others_squares") / _OPEN**2)
+    return relations.join(callers, ["shared", "caller"], maintain_order="left").with_columns(
+        company=pl.when(_DIRECTION == Direction.INBOUND).then(company).otherwise(company / math.sqrt(hosts)),
+        neighbours=pl.col("route").n_unique().over("shared") - 1.0,
+        port_users=pl.col("shared").n_unique().over("service") - 1.0,
+        answered=(~IS_PROBE).sum().over("side").cast(pl.Float64),
+    )
+
+
+def _spread(rows: pl.DataFrame, shape: Shape, *by: str, **more: pl.Expr) -> pl.DataFrame:
+    members = {"relations": pl.col("relation"), "pairs": pl.col("pair")}
+    return merge(rows, *by, **members, **more).with_columns(shape=pl.lit(shape))
+
+
+def _rotations(relations: pl.DataFrame) -> pl.DataFrame:
+    alike = relations.filter(
+        _DIRECTION == Direction.OUTBOUND,
+        (pl.col("alike") > 0.5) | (_FLOWS == 1),
+        2 * pl.col("empties") < _FLOWS,
+        pl.col("weight") > 0.9 * _FLOWS,
+    )
+    # Sizes that straddle a line of one grid share a cell of another.
+    grids = pl.DataFrame({"across": [0.0, 0.0, 0.5, 0.5], "down": [0.0, 0.5, 0.0, 0.5]})
+    alike = alike.filter(pl.col("shared").n_unique().over("host", "service") >= _LEAST_PREFIXES)
+    cells = alike.join(grids, how="cross", maintain_order="left").with_columns(
+        column=(20 * pl.col("request").log1p() + pl.col("across")).floor(),
+        row=(1.5 * pl.col("answer").log1p() + pl.col("down")).floor(),
+    )
+    cell = ("host", "service", "across", "down", "column", "row")
+    means = {name: pl.col(name).mean() for name in ("company", "neighbours", "port_users")}
+    groups = _spread(
+        cells.filter(pl.col("shared").n_unique().over(cell) >= _LEAST_PREFIXES),
+        Shape.ROTATION,
+        *cell,
+        others=pl.col("others").max(),
+        **means,
+    )
+    span = SLOTS - pl.col("slots").bitwise_leading_zeros() - pl.col("slots").bitwise_trailing_zeros()
+    # A timer fills the slots between its first call and its last, evenly. A person's calls come in bunches.
+    return groups.unique(["relation", "flows"], keep="first", maintain_order=True).with_columns(
+        alike=1.0, steady=_CALLED / span * _CALLED / _FLOWS.clip(upper_bound=SLOTS)
+    )
+
+
+def _probes(relations: pl.DataFrame, forgotten: pl.DataFrame) -> pl.DataFrame:
+    """What many hosts call in vain is a service that is down."""
+    probes = pl.concat([relations.filter(IS_PROBE, pl.col("company") < 1), forgotten], how="diagonal")
+    groups = _spread(probes, Shape.PROBES, "side", answered=pl.col("answered").max())
+    return groups.filter(pl.col("targets") >= _LEAST_PROBES)
+
+
+def _sizes() -> dict[str, pl.Expr]:
+    def over(name: str, unit: float) -> pl.Expr:
+        return (pl.col(name) / unit).log1p()
+
+    def share(condition: pl.Expr, factor: float) -> pl.Expr:
+        return pl.when(condition).then(factor).otherwise(1.0)
+
+    rarity = (
+        share(_DIRECTION != Direction.OUTBOUND, _LOCAL)
+        * share(pl.col("is_lookup"), _LOOKUP)
+        * share(_SHAPE == Shape.ROTATION, _ROTATION)
+        * (1 + _ODD_PORT * ~pl.col("is_lookup") / (1 + pl.col("port_users")))
+        / (1 + _COMPANY * pl.col("company"))
+        / (1 + _NEIGHBOURS * pl.col("neighbours").log1p())
+    )
+    is_one, is_internal = _SHAPE == Shape.RELATION, _DIRECTION == Direction.INTERNAL
+    sent, received = pl.col("bytes_sent") + 1, pl.col("bytes_received") + 1
+    # An implant that has no orders gets a short answer. An updater or a feed gets a long one.
+    clockwork = pl.col("alike").sqrt() * pl.col("steady") ** 1.3 / (1 + 0.3 * (received / _FLOWS / 2e4).log1p())
+    idle = share(pl.col("is_kept_open"), _KEPT_OPEN)
+    return {
+        "persistence": 1.3 * rarity * clockwork * (_CALLED * pl.col("weight") / _FLOWS / 2).log1p(),
+        "pace": rarity * clockwork * over("calls", 30) * (_CALLED / 8).clip(0, 1),
+        "upload": 0.8 * rarity * is_one * over("sent", 5e5) * (1 - received / sent).clip(0),
+        "fetch": 0.8 * rarity * is_one * is_internal * over("received", 5e6) * (1 - sent / received).clip(0),
+        "staying": 0.3 * rarity * is_one * over("seconds", 600) * idle,
+        "activity": 0.8 * rarity * is_one * over("busy", 100) * (pl.col("seconds") / 7200).clip(0, 1),
+        # Some of a busy host's calls always go unanswered.
+        "probing": (_SHAPE == Shape.PROBES) * (pl.col("targets") / (_LEAST_PROBES + pl.col("answered") / 10)).log1p(),
+        "access": 1.2 * (is_one & is_internal & pl.col("is_access")) / (1 + pl.col("others").fill_null(0)),
+    }

@@ -1,0 +1,63 @@
+"""A hunt, from a log to its leads. What other hosts and other relations do stands in for a clean past."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import replace
+
+import torch
+
+from zeekml.errors import ZeekmlError
+from zeekml.incidents.allowlist import Rule
+from zeekml.incidents.lead import Lead
+from zeekml.incidents.naming import Type
+from zeekml.logs.flows import Flows
+from zeekml.logs.survey import Survey
+from zeekml.models.kinds import SOVAE
+from zeekml.summaries.calls import read_calls
+from zeekml.summaries.clock import new_clock
+from zeekml.units import HOUR
+
+from ..calibration import Fitting
+from ..fitting import Stages, no_stages
+from ..parts import Parts
+from ..presets import SENSOR
+from .candidates import find_candidates
+from .leads import Leads, choose_leads
+from .scoring import score_candidates
+from .totals import Totals
+
+_LASTS = 3 * HOUR
+
+
+def hunt(
+    log: Iterable[Flows],
+    survey: Survey,
+    rules: tuple[Rule, ...],
+    device: torch.device,
+    seed: int,
+    stage: Stages = no_stages,
+) -> Leads:
+    if survey.unclear_site:
+        raise ZeekmlError(survey.unclear_site)
+    totals, clock = Totals(survey, seed), new_clock()
+    for flows, _ in Parts(log, survey).read(stage("Summarising")):
+        totals.add(read_calls(flows, survey.locality, clock))
+    return leads_of(totals, rules, device, seed, stage)
+
+
+def leads_of(totals: Totals, rules: tuple[Rule, ...], device: torch.device, seed: int, stage: Stages) -> Leads:
+    fitting = Fitting(SENSOR[SOVAE], seed, device, 0, stage("Comparing relations"))
+    return choose_leads(score_candidates(find_candidates(*totals.tables()), fitting), rules)
+
+
+def implants(totals: Totals, rules: tuple[Rule, ...], device: torch.device, seed: int, stage: Stages) -> list[Lead]:
+    """Return the strong leads that keep in touch with an outside peer, which training must not learn."""
+    # What was once marked as harmless stays so, even after its rule has expired.
+    leads = leads_of(totals, tuple(replace(rule, until=math.inf) for rule in rules), device, seed, stage).listed
+    return [lead for lead in leads if lead.is_strong and _keeps_in_touch(lead)]
+
+
+def _keeps_in_touch(lead: Lead) -> bool:
+    evidence, kinds = lead.notice.evidence, (Type.Beacon, Type.Long_Connection, Type.Unusual_Transfer)
+    lasts = evidence["ended"] - evidence["began"] >= _LASTS
+    return bool(lasts and evidence["measures"]["is_outbound"] and Type[lead.notice.kind] in kinds)

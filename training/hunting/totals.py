@@ -1,0 +1,103 @@
+"""Each relation's totals over a whole log, in bounded memory."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from zeekml.logs.flows import Direction
+from zeekml.logs.survey import Survey
+from zeekml.summaries.calls import Calls
+from zeekml.summaries.measures import PLACES
+from zeekml.summaries.summariser import Summariser, no_baseline
+from zeekml.units import HOUR
+
+SLOTS = 64  # the log's time is cut into this many, and a relation has a bit for each
+MAX_RELATIONS = 300_000
+_SPARED = 3 * HOUR  # how much longer a relation is kept for each slot that it was in, and each megabyte that it moved
+
+ENDS = ("orig_h.high", "orig_h.low", "resp_h.high", "resp_h.low")
+_KEYS = ("relation", "host", "side", "pair", "route", "shared", "service", "caller", "direction")
+_OF_FIRST_FLOW = (*_KEYS, *ENDS, "orig_p", "resp_p", "proto", "uid", "is_turned")
+_PEAKS = ("calls", "visits", "beats", "repeats", "seconds", "busy", "sent", "received")
+_SUMS = ("flows", "weight", "failures", "empties", "bytes_sent", "bytes_received")
+_LEAST = ("request", "answer")  # an implant's smallest call is the one that finds no orders, and is the same each time
+_TRAITS = ("is_access", "is_kept_open", "is_lookup")
+
+IS_PROBE = (
+    (pl.col("empties") == pl.col("flows"))
+    & (pl.col("weight") == pl.col("flows"))
+    & (pl.col("direction") != Direction.INBOUND)
+)
+
+
+class Totals:
+    def __init__(self, survey: Survey, seed: int) -> None:
+        self._summariser, self._nothing, self._edges = Summariser(seed), no_baseline(), survey.edges(SLOTS)
+        self._tables, self._forgotten_probes = list[pl.DataFrame](), list[pl.DataFrame]()
+
+    def add(self, batch: Calls) -> None:
+        calls = batch.calls
+        knocks = (calls["direction"] == Direction.INBOUND) & (calls["is_empty"] | (calls["weight"] < 1))
+        batch = batch.take(np.flatnonzero(~knocks & (calls["direction"] != Direction.MULTICAST)))
+        summaries = self._summariser.summarise(batch, self._nothing)
+        peaks = {name: summaries.observed[:, PLACES[name]] for name in _PEAKS}
+        by_relation = pl.DataFrame({"relation": summaries.calls["relation"], **peaks}).group_by("relation").max()
+        self._tables.append(self._rows(batch).join(by_relation, "relation", "left", maintain_order="left"))
+        if sum(map(len, self._tables)) > 1.5 * MAX_RELATIONS:
+            self._compact()
+
+    def tables(self) -> tuple[pl.DataFrame, pl.DataFrame]:
+        """Return a row for each relation, and one for each host's probes of those that there was no room for."""
+        self._compact()
+        return self._tables[0], self._forgotten_probes[0]
+
+    def _compact(self) -> None:
+        rows = merge(pl.concat(self._tables, how="diagonal"), "relation").with_columns(targets=pl.lit(1, pl.Int64))
+        megabytes = (pl.col("sent") + pl.col("received") * (pl.col("direction") == Direction.INTERNAL)) / 1e6
+        credit = pl.col("open_slots").bitwise_count_ones() + megabytes + SLOTS * pl.col("is_access")
+        is_kept = (pl.col("ended") + _SPARED * credit).rank("ordinal", descending=True) <= MAX_RELATIONS
+        probes = pl.concat([*self._forgotten_probes, rows.filter(~is_kept & IS_PROBE)])
+        self._tables, self._forgotten_probes = [rows.filter(is_kept)], [merge(probes, "side").select(rows.columns)]
+
+    def _rows(self, batch: Calls) -> pl.DataFrame:
+        flows, calls = batch
+        ended, no_data = calls["start"] + flows["duration"], np.where(calls["is_empty"], np.inf, 0)
+        columns = {
+            **{name: calls[name] for name in (*_KEYS, *_TRAITS, "is_turned")},
+            **{name: flows[name.partition(".")[0]][name.partition(".")[2]] for name in ENDS},
+            **{name: flows[name] for name in ("orig_p", "resp_p", "proto")},
+            "uid": pl.Series(flows["uid"].tolist(), dtype=pl.Binary),
+            "began": calls["start"],
+            "ended": ended,
+            "slots": self._slots(calls["start"], calls["start"]),  # those in which a call began
+            "open_slots": self._slots(calls["start"], ended),
+            "flows": np.ones(len(flows), np.int64),
+            "targets": np.ones(len(flows), np.int64),
+            "weight": calls["weight"].astype(np.float64),
+            "failures": calls["is_failed"].astype(np.int64),
+            "empties": calls["is_empty"].astype(np.int64),
+            "bytes_sent": calls["sent"].astype(np.float64),
+            "bytes_received": calls["received"].astype(np.float64),
+            "request": calls["sent"] + no_data,
+            "answer": calls["received"] + no_data,
+        }
+        return pl.DataFrame(columns)
+
+    def _slots(self, start: NDArray[np.float64], end: NDArray[np.float64]) -> NDArray[np.uint64]:
+        first, last = (self._edges.searchsorted(times, "right").astype(np.uint64) for times in (start, end))
+        slots: NDArray[np.uint64] = (~np.uint64(0) << first) & (~np.uint64(0) >> (np.uint64(SLOTS - 1) - last))
+        return slots
+
+
+def merge(rows: pl.DataFrame, *by: str, **more: pl.Expr) -> pl.DataFrame:
+    """Add rows up. The first of each group gives its keys and its flow."""
+    return rows.group_by(by, maintain_order=True).agg(
+        pl.col([name for name in _OF_FIRST_FLOW if name not in by]).first(),
+        pl.col(*_SUMS, "targets").sum(),
+        pl.col(_PEAKS).max().fill_null(0),
+        pl.col(_TRAITS).any(),
+        pl.col("began", *_LEAST).min(),
+        pl.col("ended").max(),
+        pl.col("slots", "open_slots").bitwise_or(),
+        **more,
+    )

@@ -1,0 +1,79 @@
+"""`zeekml hunt`."""
+
+import json
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from zeekml.commands import options
+from zeekml.logs.columns import Names
+
+if TYPE_CHECKING:
+    from zeekml.incidents.lead import Lead
+
+
+@click.command()
+@options.logs
+@click.option(
+    "--top", type=click.IntRange(1, 1000), default=10, show_default=True, help="List this many, and all strong leads."
+)
+@click.option("--json", "as_json", is_flag=True, help="Print the leads as one JSON list.")
+@click.option("--report", type=options.FILE, help="Also write the leads here as one HTML page.")
+@options.allowlist
+@options.state
+@options.local_nets
+@options.device
+@options.seed
+def hunt(
+    logs: tuple[str, ...],
+    since: float,
+    until: float,
+    columns: Names,
+    top: int,
+    as_json: bool,
+    report: Path | None,
+    allowlist: Path | None,
+    state: Path,
+    local_nets: tuple[str, ...],
+    device: str,
+    seed: int,
+) -> None:
+    """List what may be an implant in conn logs, the strongest lead first. It needs no model.
+
+    LOG is a file, a folder such as Zeek's archive, a glob, or - for standard input.
+    """
+    from zeekml.commands.output_file import check_outputs, is_stdout, output_file
+    from zeekml.commands.terminal import describe_notice, progress_bars, warn
+    from zeekml.incidents.allowlist import read_allowlist
+    from zeekml.incidents.evidence_store import EvidenceStore
+    from zeekml.logs.locality import parse_local_nets
+    from zeekml.logs.reader import open_log
+    from zeekml.logs.survey import survey_log
+    from zeekml.models.device import prepare_device
+    from zeekml_training.hunting.hunt import hunt as find_leads
+    from zeekml_training.hunting.leads import verdict
+
+    locality, rules = parse_local_nets(local_nets), read_allowlist(options.allowlist_path(allowlist, state))
+    outputs = [path for path in (report, Path("-") if as_json else None) if path]
+    with open_log(logs, since, until, columns) as log, progress_bars() as bars:
+        check_outputs(outputs, log.paths)
+        survey = log.read_with(lambda: survey_log(bars.reading("Reading", log), locality))
+        found = find_leads(log, survey, rules, prepare_device(device), seed, bars.stage)
+        leads: list[Lead] = [lead for place, lead in enumerate(found.listed) if place < top or lead.is_strong]
+        notices, summary = [lead.notice for lead in leads], verdict(found, len(leads), survey)
+        warnings = [*log.damage.describe(), *EvidenceStore(state).try_to_keep(notices + found.muted, "none: a hunt")]
+        if report:
+            from zeekml.report.report import write_hunt_report
+
+            page = write_hunt_report(leads, bars.reading("Gathering flows", log), survey, [summary, *warnings])
+            with output_file(report) as file:
+                file.write(page.encode())
+    show = partial(click.echo, err=any(map(is_stdout, outputs)))
+    if as_json:
+        click.echo(json.dumps([notice.as_json() for notice in notices]))
+    elif notices:
+        show("\n".join(map(describe_notice, notices)))
+    warn(warnings)
+    show(summary)
