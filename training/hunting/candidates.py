@@ -102,7 +102,9 @@ def _rotations(relations: pl.DataFrame) -> pl.DataFrame:
         row=(1.5 * pl.col("answer").log1p() + pl.col("down")).floor(),
     )
     cell = ("host", "service", "across", "down", "column", "row")
-    means = {name: pl.col(name).mean() for name in ("company", "neighbours", "port_users")}
+    # An address that is called far more than the rest has a story of its own.
+    cells = cells.filter(_FLOWS <= 4 * _FLOWS.median().over(cell))
+    means = {name: pl.col(name).mean() for name in ("company", "neighbours", "port_users", "steady")}
     groups = _spread(
         cells.filter(pl.col("shared").n_unique().over(cell) >= _LEAST_PREFIXES),
         Shape.ROTATION,
@@ -111,9 +113,10 @@ def _rotations(relations: pl.DataFrame) -> pl.DataFrame:
         **means,
     )
     span = SLOTS - pl.col("slots").bitwise_leading_zeros() - pl.col("slots").bitwise_trailing_zeros()
-    # A timer fills the slots between its first call and its last, evenly. A person's calls come in bunches.
+    # A timer fills the slots between its first call and its last, and comes back to each address at a steady pace.
+    even = _CALLED / span * _CALLED / _FLOWS.clip(upper_bound=SLOTS)
     return groups.unique(["relation", "flows"], keep="first", maintain_order=True).with_columns(
-        alike=1.0, steady=_CALLED / span * _CALLED / _FLOWS.clip(upper_bound=SLOTS)
+        alike=1.0, steady=even * (0.6 + 0.4 * pl.col("steady"))
     )
 
 

@@ -10,6 +10,7 @@ from zeekml.errors import ZeekmlError
 from zeekml.incidents.allowlist import Rule
 from zeekml.incidents.lead import Lead
 from zeekml.incidents.naming import Type
+from zeekml.incidents.notice import Notice
 from zeekml.logs.flows import Flows
 from zeekml.logs.survey import Survey
 from zeekml.models.kinds import SOVAE
@@ -27,6 +28,8 @@ from .scoring import score_candidates
 from .totals import Totals
 
 _LASTS = 3 * HOUR
+# The least scores. Many devices hold a connection to their maker, or send it their data.
+_IMPLANT = {Type.Beacon: 1.0, Type.Long_Connection: 1.3, Type.Unusual_Transfer: 1.3}
 
 
 def hunt(
@@ -54,10 +57,10 @@ def implants(totals: Totals, rules: tuple[Rule, ...], device: torch.device, seed
     """Return the strong leads that keep in touch with an outside peer, which training must not learn."""
     # What was once marked as harmless stays so, even after its rule has expired.
     leads = leads_of(totals, tuple(replace(rule, until=math.inf) for rule in rules), device, seed, stage).listed
-    return [lead for lead in leads if lead.is_strong and _keeps_in_touch(lead)]
+    return [lead for lead in leads if _is_implant(lead.notice)]
 
 
-def _keeps_in_touch(lead: Lead) -> bool:
-    evidence, kinds = lead.notice.evidence, (Type.Beacon, Type.Long_Connection, Type.Unusual_Transfer)
-    lasts = evidence["ended"] - evidence["began"] >= _LASTS
-    return bool(lasts and evidence["measures"]["is_outbound"] and Type[lead.notice.kind] in kinds)
+def _is_implant(notice: Notice) -> bool:
+    evidence = notice.evidence
+    is_strong = evidence["score"] >= _IMPLANT.get(Type[notice.kind], math.inf)
+    return bool(is_strong and evidence["measures"]["is_outbound"] and evidence["ended"] - evidence["began"] >= _LASTS)

@@ -46,7 +46,7 @@ def choose_leads(scored: pl.DataFrame, rules: tuple[Rule, ...]) -> Leads:
         if is_one and row["pair"] in owners:
             owners[row["pair"]].append(place)
             continue
-        if row["shape"] == Shape.ROTATION and 2 * sum(pair in owners for pair in pairs) > len(pairs):
+        if row["shape"] == Shape.ROTATION and 5 * sum(pair in owners for pair in pairs) > len(pairs):
             continue
         if not is_one or not rule:
             owners |= dict.fromkeys(set(pairs) - owners.keys(), group := [place])

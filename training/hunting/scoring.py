@@ -16,7 +16,7 @@ _FOLDS, _ROWS = 3, 4000
 _TRIVIAL = 0.2  # the length of the sizes
 _MOST_FITTED = 2.0  # and of those that may teach the model, so that two implants cannot excuse each other
 _EXPECTED = 0.3  # how much still counts of what the model expects, since some of what it learned may be an attack
-_STRONG = 2.4  # the length of the errors that is a score of 1
+_STRONG = 1.9  # the length of the errors that is a score of 1; a day of hourly calls to a rare place just reaches it
 
 
 def score_candidates(candidates: pl.DataFrame, fitting: Fitting) -> pl.DataFrame:
