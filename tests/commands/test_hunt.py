@@ -81,6 +81,27 @@ def test_what_every_host_does_is_excused_and_what_one_does_is_not(office, log_wi
     assert [lead["dst"] for lead in leads if lead["score"] >= 1] == [CONTROLLER]
 
 
+def test_a_resolver_and_a_mail_relay_are_excused_by_their_roles(office, log_with):
+    random = np.random.default_rng(0)
+    flows, times = partial(connections, random), MONDAY + np.arange(0, DAY, 20.0)
+    lookups = partial(flows, times, port=53, proto="udp", service="dns", duration=0.01, sent=40, received=120)
+    asked, passed_on = (
+        lookups(random.choice(office.workstations, len(times)), "10.0.0.53"),
+        lookups("10.0.0.53", "198.18.0.1"),
+    )
+    servers = public_addresses(random, 100)[random.zipf(1.5, len(times)) % 100]
+    mail = flows(
+        MONDAY + DAY * random.random(len(times)),
+        "10.0.0.25",
+        servers,
+        25,
+        sent=random.lognormal(11, 1, len(times)),
+        received=500,
+    )
+    assert [lead["msg"] for lead in hunt(log_with(asked, passed_on, mail)) if lead["score"] >= 1] == []
+    assert [lead["dst"] for lead in hunt(log_with(passed_on)) if lead["score"] >= 1] == ["198.18.0.1"]
+
+
 def test_it_works_for_one_host_and_for_one_flow(tmp_path):
     write_conn_log(log := tmp_path / "conn.log", [implant("10.0.0.5")])
     assert [lead["dst"] for lead in hunt(log)] == [CONTROLLER]

@@ -2,13 +2,14 @@
 
 import math
 from enum import StrEnum
+from itertools import product, starmap
 
 import polars as pl
 
 from zeekml.incidents.naming import Type
 from zeekml.logs.flows import Direction
 
-from .totals import IS_PROBE, SLOTS, merge
+from .totals import ENDS, IS_PROBE, SLOTS, merge
 
 
 class Shape(StrEnum):
@@ -30,7 +31,8 @@ SIZES = {
 }
 KINDS = ("is_outbound", "is_internal", "is_inbound", "is_lookup", "is_spread")
 
-_LEAST_PREFIXES, _LEAST_PROBES = 3, 10
+_LEAST_PREFIXES, _LEAST_PROBES, _CLIENTS, _MANY = 3, 10, 3, 20
+_ROLE = 0.4  # how much counts of what goes with a host's role
 # How much these count: what stays inside the site or comes from outside, lookups, calls to changing addresses, and
 # time on a port where idle connections are normal.
 _LOCAL, _LOOKUP, _ROTATION, _KEPT_OPEN = 0.4, 0.8, 0.8, 0.3
@@ -44,7 +46,7 @@ _CALLED, _OPEN = (pl.col(name).bitwise_count_ones().cast(pl.Float64) for name in
 def find_candidates(relations: pl.DataFrame, forgotten_probes: pl.DataFrame) -> pl.DataFrame:
     """Each has its totals, SIZES and KINDS, and as `relations` and `pairs` the keys of all that it is made of."""
     visits = pl.col("visits").clip(1e-3)
-    relations = _with_company(relations).with_columns(
+    relations = _with_roles(_with_company(relations)).with_columns(
         alike=(pl.col("repeats") / visits).clip(0, 1), steady=(pl.col("beats") / visits).clip(0, 1)
     )
     single = relations.with_columns(
@@ -82,6 +84,17 @@ def _with_company(relations: pl.DataFrame) -> pl.DataFrame:
     )
 
 
+def _with_roles(relations: pl.DataFrame) -> pl.DataFrame:
+    """A resolver passes its clients' calls on, and a mail relay sends much the same to hundreds of places."""
+    served = relations.filter(_DIRECTION == Direction.INTERNAL, ~IS_PROBE).group_by(*ENDS[2:], "resp_p", "proto").len()
+    relays = served.filter(pl.col("len") >= _CLIENTS).rename(dict(zip(ENDS[2:], ENDS[:2], strict=True)))
+    each, alike = pl.col("bytes_sent") / _FLOWS, ("host", "service")
+    return relations.join(relays, [*ENDS[:2], "resp_p", "proto"], "left", maintain_order="left").with_columns(
+        is_relayed=pl.col("len").is_not_null(),
+        is_usual_size=(pl.col("shared").n_unique().over(alike) >= _MANY) & (each <= 3 * each.median().over(alike)),
+    )
+
+
 def _spread(rows: pl.DataFrame, shape: Shape, *by: str, **more: pl.Expr) -> pl.DataFrame:
     members = {"relations": pl.col("relation"), "pairs": pl.col("pair")}
     return merge(rows, *by, **members, **more).with_columns(shape=pl.lit(shape))
@@ -94,24 +107,20 @@ def _rotations(relations: pl.DataFrame) -> pl.DataFrame:
         2 * pl.col("empties") < _FLOWS,
         pl.col("weight") > 0.9 * _FLOWS,
     )
-    # Sizes that straddle a line of one grid share a cell of another.
-    grids = pl.DataFrame({"across": [0.0, 0.0, 0.5, 0.5], "down": [0.0, 0.5, 0.0, 0.5]})
-    alike = alike.filter(pl.col("shared").n_unique().over("host", "service") >= _LEAST_PREFIXES)
-    cells = alike.join(grids, how="cross", maintain_order="left").with_columns(
-        column=(20 * pl.col("request").log1p() + pl.col("across")).floor(),
-        row=(1.5 * pl.col("answer").log1p() + pl.col("down")).floor(),
-    )
-    cell = ("host", "service", "across", "down", "column", "row")
-    # An address that is called far more than the rest has a story of its own.
-    cells = cells.filter(_FLOWS <= 4 * _FLOWS.median().over(cell))
     means = {name: pl.col(name).mean() for name in ("company", "neighbours", "port_users", "steady")}
-    groups = _spread(
-        cells.filter(pl.col("shared").n_unique().over(cell) >= _LEAST_PREFIXES),
-        Shape.ROTATION,
-        *cell,
-        others=pl.col("others").max(),
-        **means,
-    )
+
+    def in_grid(across: float, down: float) -> pl.DataFrame:
+        request, answer = 20 * pl.col("request").log1p() + across, 1.5 * pl.col("answer").log1p() + down
+        cells = alike.with_columns(
+            cell=pl.struct("host", "service", request=request.floor(), answer=answer.floor()).hash()
+        )
+        # An address that is called far more than the rest has a story of its own.
+        is_like_the_rest = pl.col("flows") <= 4 * _FLOWS.median().over("cell")
+        cells = cells.filter(is_like_the_rest, pl.col("shared").n_unique().over("cell") >= _LEAST_PREFIXES)
+        return _spread(cells, Shape.ROTATION, "cell", others=pl.col("others").max(), **means)
+
+    # Sizes that straddle a line of one grid share a cell of another.
+    groups = pl.concat(starmap(in_grid, product((0, 0.5), repeat=2)))
     span = SLOTS - pl.col("slots").bitwise_leading_zeros() - pl.col("slots").bitwise_trailing_zeros()
     # A timer fills the slots between its first call and its last, and comes back to each address at a steady pace.
     even = _CALLED / span * _CALLED / _FLOWS.clip(upper_bound=SLOTS)
@@ -137,6 +146,7 @@ def _sizes() -> dict[str, pl.Expr]:
     rarity = (
         share(_DIRECTION != Direction.OUTBOUND, _LOCAL)
         * share(pl.col("is_lookup"), _LOOKUP)
+        * share(pl.col("is_relayed"), _ROLE)
         * share(_SHAPE == Shape.ROTATION, _ROTATION)
         * (1 + _ODD_PORT * ~pl.col("is_lookup") / (1 + pl.col("port_users")))
         / (1 + _COMPANY * pl.col("company"))
@@ -146,11 +156,11 @@ def _sizes() -> dict[str, pl.Expr]:
     sent, received = pl.col("bytes_sent") + 1, pl.col("bytes_received") + 1
     # An implant that has no orders gets a short answer. An updater or a feed gets a long one.
     clockwork = pl.col("alike").sqrt() * pl.col("steady") ** 1.3 / (1 + 0.3 * (received / _FLOWS / 2e4).log1p())
-    idle = share(pl.col("is_kept_open"), _KEPT_OPEN)
+    idle, usual_size = share(pl.col("is_kept_open"), _KEPT_OPEN), share(pl.col("is_usual_size"), _ROLE)
     return {
         "persistence": 1.3 * rarity * clockwork * (_CALLED * pl.col("weight") / _FLOWS / 2).log1p(),
         "pace": rarity * clockwork * over("calls", 30) * (_CALLED / 8).clip(0, 1),
-        "upload": 0.8 * rarity * is_one * over("sent", 5e5) * (1 - received / sent).clip(0),
+        "upload": 0.8 * rarity * is_one * usual_size * over("sent", 5e5) * (1 - received / sent).clip(0),
         "fetch": 0.8 * rarity * is_one * is_internal * over("received", 5e6) * (1 - sent / received).clip(0),
         "staying": 0.3 * rarity * is_one * over("seconds", 600) * idle,
         "activity": 0.8 * rarity * is_one * over("busy", 100) * (pl.col("seconds") / 7200).clip(0, 1),

@@ -21,7 +21,7 @@ from .candidates import SIZES, Shape
 from .totals import ENDS, SLOTS
 
 MAX_LEADS = 1000
-_READ = 20 * MAX_LEADS  # candidates; many are muted, or part of a stronger one
+_READ = 10 * MAX_LEADS  # candidates; many are muted, or part of a stronger one
 _LEAST_SCORE = 0.1
 _ENOUGH = 12 * HOUR
 _OTHER_PORTS = 3  # that a sentence names

@@ -12,7 +12,7 @@ from zeekml.summaries.summariser import Summariser, no_baseline
 from zeekml.units import HOUR
 
 SLOTS = 64  # the log's time is cut into this many, and a relation has a bit for each
-MAX_RELATIONS = 300_000
+MAX_RELATIONS = 200_000
 _SPARED = 3 * HOUR  # how much longer a relation is kept for each slot that it was in, and each megabyte that it moved
 
 ENDS = ("orig_h.high", "orig_h.low", "resp_h.high", "resp_h.low")
@@ -42,7 +42,8 @@ class Totals:
         summaries = self._summariser.summarise(batch, self._nothing)
         peaks = {name: summaries.observed[:, PLACES[name]] for name in _PEAKS}
         by_relation = pl.DataFrame({"relation": summaries.calls["relation"], **peaks}).group_by("relation").max()
-        self._tables.append(self._rows(batch).join(by_relation, "relation", "left", maintain_order="left"))
+        rows = self._rows(batch).join(by_relation, "relation", "left", maintain_order="left")
+        self._tables.append(merge(rows, "relation"))
         if sum(map(len, self._tables)) > 1.5 * MAX_RELATIONS:
             self._compact()
 
@@ -52,7 +53,7 @@ class Totals:
         return self._tables[0], self._forgotten_probes[0]
 
     def _compact(self) -> None:
-        rows = merge(pl.concat(self._tables, how="diagonal"), "relation").with_columns(targets=pl.lit(1, pl.Int64))
+        rows = merge(pl.concat(self._tables), "relation").with_columns(targets=pl.lit(1, pl.Int64))
         megabytes = (pl.col("sent") + pl.col("received") * (pl.col("direction") == Direction.INTERNAL)) / 1e6
         credit = pl.col("open_slots").bitwise_count_ones() + megabytes + SLOTS * pl.col("is_access")
         is_kept = (pl.col("ended") + _SPARED * credit).rank("ordinal", descending=True) <= MAX_RELATIONS
