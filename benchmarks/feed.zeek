@@ -34,7 +34,7 @@ function stranger_rows(): string
 		++made;
 		local outside = count_to_v4_addr(400000000 + made);
 		local inside = count_to_v4_addr(167772160 + made % 16000000);
-		rows += fmt("%.6f\tC%d\t%s\t40000\t%s\t443\ttcp\tssl\t1\t500\t900\tSF\t-\t-\t6\t800\t6\t1200\tF",
+		rows += fmt("%.6f\tC%d\t%s\t40000\t%s\t443\ttcp\tssl\t1\t500\t900\tSF\t-\t-\t0\tShADadFf\t6\t800\t6\t1200\tF",
 		    1768000000 + made / 1000.0, made, made % 2 == 0 ? outside : inside,
 		    made % 2 == 0 ? inside : outside);
 		}

@@ -19,7 +19,7 @@ from benchmarks.machine import CORES, describe_machine
 _SHAPES = ("office", "server", "flood")
 _ONE_CORE = ("zat", "score", "score-stages", "score-every-flow", "paper-preset", "reader", "parser")
 _ALL_CORES = ("score-2-shards", "train-stages", "api-read", "api-score", "api-train")
-_COMMANDS = ("train", "score", "inspect", "report", "explain", "evaluate", "--help")
+_COMMANDS = ("train", "score", "hunt", "inspect", "report", "explain", "evaluate", "--help")
 _FEATURES = (*(f"zeekml {name}" for name in _COMMANDS), *_ONE_CORE, *_ALL_CORES, "daemon")
 ZEEKML = (sys.executable, "-m", "zeekml")
 
@@ -81,6 +81,8 @@ class _Case:
                     yield f"{feature} ({trained:,} flows)" if trained != self.flows else feature, training
                 case "score":
                     yield feature, run(*ZEEKML, "score", log, model, state, device)
+                case "hunt":
+                    yield feature, run(*ZEEKML, "hunt", log, state, device)
                 case "report":
                     yield (
                         feature,
