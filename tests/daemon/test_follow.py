@@ -123,6 +123,19 @@ def test_a_crash_repeats_no_notice(sensor, attacked, tmp_path):
     assert len(sensor.notices(NOTICES)) == 6
 
 
+def test_changes_behind_symbolic_links_reach_the_daemon(sensor, lines, tmp_path):
+    rules, state = write(tmp_path / "etc/rules", ""), write(tmp_path / "disk/state/unrelated", "").parent
+    (tmp_path / "state").symlink_to(state)
+    (state / "allowlist").symlink_to(rules)
+    sensor.model.symlink_to(real := sensor.model.rename(tmp_path / "disk/model"))
+    shutil.copytree(real / "versions/1", real / "versions/2")
+    sensor.daemon("--follow", write(tmp_path / "conn.log", lines[0]))
+    until(sensor.is_healthy)
+    write(tmp_path / "etc/draft", "type=Scan\n").replace(rules)
+    zeekml("model", "use", 2, "--model", sensor.model)
+    until(lambda: all(text in sensor.output("daemon") for text in ("now has 1 rule", "versions/2")))
+
+
 def test_a_half_written_model_and_a_bad_allowlist_are_refused_and_good_ones_taken(sensor, lines, tmp_path):
     header, body = lines
     log = write(tmp_path / "conn.log", header)

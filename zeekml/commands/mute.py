@@ -1,6 +1,10 @@
 """`zeekml mute`."""
 
+import fcntl
+import os
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -38,8 +42,8 @@ def mute(
     from zeekml.incidents.scope import narrowest_rule
 
     path, evidence = options.allowlist_path(allowlist, state), EvidenceStore(state)
-    rules = read_allowlist(path)
     if not name:
+        rules = read_allowlist(path)
         click.echo(f"{path} has {counted(len(rules), 'rule')}.")
         for rule in rules:
             hits = evidence.muted_by(rule.text)
@@ -53,12 +57,26 @@ def mute(
     line = f"{narrowest_rule(notice, span)}  # " + ": ".join(
         [f"incident {notice.incident}", *[" ".join(comment.split())] * bool(comment)]
     )
-    lines = path.read_bytes().split(b"\n") if path.exists() else []
-    alike = {rule.line for rule in rules if rule.text.partition(" until=")[0] == narrowest_rule(notice)}
-    kept = [text for number, text in enumerate(lines, 1) if number not in alike]
-    with output_file(path) as file:
-        file.write(b"\n".join([*(kept if kept and kept[-1] else kept[:-1]), line.encode(errors="replace"), b""]))
+    with _locked(path.resolve().parent):
+        lines = path.read_bytes().split(b"\n") if path.exists() else []
+        alike = {
+            rule.line for rule in read_allowlist(path) if rule.text.partition(" until=")[0] == narrowest_rule(notice)
+        }
+        kept = [text for number, text in enumerate(lines, 1) if number not in alike]
+        with output_file(path) as file:
+            file.write(b"\n".join([*(kept if kept and kept[-1] else kept[:-1]), line.encode(errors="replace"), b""]))
     click.echo(f"{'Replaced in' if alike else 'Added to'} {path}, where you can delete it to undo this:\n  {line}")
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """The allowlist is replaced whole, so two mutes at once would lose a rule, and the file cannot hold the lock."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(descriptor)
 
 
 def _describe_expiry(until: float) -> str:

@@ -1,10 +1,11 @@
 """Output files that never cost the user what was there before."""
 
+import os
 import secrets
 import shutil
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
@@ -49,6 +50,8 @@ def output_file(path: Path) -> Iterator[IO[bytes]]:
         with xopen(draft, "wb", threads=0) as stream:
             if path.exists():
                 shutil.copymode(path, draft)
+                with suppress(PermissionError):  # only root may give a file away, and root must not take it
+                    os.chown(draft, path.stat().st_uid, path.stat().st_gid)
             yield stream
         draft.replace(path)
     finally:

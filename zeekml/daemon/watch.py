@@ -19,14 +19,18 @@ _CHANGES: list[type[events.FileSystemEvent]] = [
 
 
 class Watch(events.FileSystemEventHandler):
-    """Watches a file or a folder, which need not exist and may be replaced whole. Its parent must exist."""
+    """Watches a file or a folder, which need not exist and may be replaced whole. Its parent must exist.
+
+    Writers follow symbolic links, so the place that the path leads to is watched as well.
+    """
 
     def __init__(self, path: Path) -> None:
         self._path, self._changed = path.absolute(), 0.0
         self._start()
 
     def on_any_event(self, event: events.FileSystemEvent) -> None:
-        if any(Path(str(path)).is_relative_to(self._path) for path in (event.src_path, event.dest_path)):
+        paths = [Path(str(path)) for path in (event.src_path, event.dest_path)]
+        if any(path.is_relative_to(place) for path in paths for place in self._places):
             self._changed = time.monotonic()
 
     def has_changed(self) -> bool:
@@ -43,8 +47,9 @@ class Watch(events.FileSystemEventHandler):
         self._observer.join()
 
     def _start(self) -> None:
-        self._observer = Observer()
-        for folder, recursive in ((self._path.parent, False), (self._path, True)):
+        link, target = self._path.parent.resolve() / self._path.name, self._path.resolve()
+        self._observer, self._places = Observer(), {link, target}
+        for folder, recursive in {(link.parent, False), (target.parent, False), (target, True)}:
             if folder.is_dir():
                 self._observer.schedule(self, str(folder), recursive=recursive, event_filter=_CHANGES)
         self._observer.start()
