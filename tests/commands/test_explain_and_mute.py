@@ -1,7 +1,9 @@
 import json
+import os
 import re
 import shutil
 import subprocess
+import sys
 import time
 
 import polars as pl
@@ -40,18 +42,33 @@ def test_explain_shows_observed_against_usual_and_the_model(score, model_folder)
     )
 
 
-@pytest.mark.parametrize("tool", ["awk", "jq"])
-def test_the_printed_filter_finds_the_incidents_flows(tool, score, office, attacks, tmp_path):
+@pytest.mark.parametrize(("tool", "prefix"), [("awk", "id."), ("jq", "id."), ("jq", "id_")])
+def test_the_printed_filter_finds_the_incidents_flows(tool, prefix, score, office, attacks, tmp_path):
     if not shutil.which(tool):
         pytest.skip(f"{tool} is not on PATH")
     flows = attacks["beacon"].flows
     write_conn_log(tmp_path / "conn.log", office.hours(range(32, 38)), [flows], as_json=tool == "jq")
+    write(tmp_path / "conn.log", (tmp_path / "conn.log").read_text().replace('"id.', f'"{prefix}'))
     (notice,) = score(log=tmp_path / "conn.log")
     (command,) = (
         line for line in zeekml("explain", notice["uid"]).stdout.splitlines() if line.startswith(f"  {tool} ")
     )
     found = subprocess.check_output(command, shell=True, cwd=tmp_path, text=True).splitlines()
     assert all(uid in line for uid, line in zip(flows["uid"], found, strict=True))
+
+
+def test_mutes_at_the_same_time_lose_no_rule(score):
+    command = [sys.executable, "-m", "zeekml", "mute"]
+    mutes = [subprocess.Popen([*command, notice["uid"]]) for notice in score()]
+    assert [mute.wait() for mute in mutes] == [0] * 6
+    assert "has 6 rules" in zeekml("mute", "--list").stdout
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="it needs root")
+def test_a_mute_by_root_leaves_the_allowlist_with_its_owner(score, tmp_path):
+    os.chown(rules := write(tmp_path / "rules", ""), 1234, 5678)
+    zeekml("mute", score()[0]["uid"], "--allowlist", rules)
+    assert (rules.stat().st_uid, rules.stat().st_gid, "type=Scan" in rules.read_text()) == (1234, 5678, True)
 
 
 def test_an_unknown_uid_says_where_it_looked():

@@ -1,3 +1,4 @@
+import html
 import os
 import shutil
 
@@ -46,6 +47,20 @@ def test_in_a_browser_it_filters_and_opens_incidents_with_no_error_or_request(
         page.select_option("#type", "")
         page.fill("#host", "10.0.1.1")
         assert shown.count() == 0
+        for network, count in (("203.0.113.0/24", 2), ("203.0.113.0/28", 1), ("203.0.", 2), ("2001:db8::/32", 0)):
+            page.fill("#host", network)
+            assert shown.count() == count
+        assert page.evaluate("bitsOf('2001:db8::1')") == f"{0x20010DB8 << 96 | 1:0128b}"
+        page.fill("#host", "203.0.113.77")
+        page.emulate_media(media="print")
+        assert shown.locator(".rule").evaluate("rule => rule.checkVisibility()")
+        page.emulate_media(media="screen")
+        shown.locator("summary").click()
+        shown.locator(".timeline .errorbar").first.wait_for(state="attached")
+        assert "2G" in shown.locator(".timeline").last.locator(".ytick").all_text_contents()
+        page.goto("about:blank")
+        page.go_back()
+        page.wait_for_function("() => document.getElementById('shown').value == '1 of 6'")
         page.fill("#host", "203.0.113.9")
         shown.locator("summary").click()
         shown.locator(".timeline .errorbar").first.wait_for(state="attached")
@@ -60,6 +75,18 @@ def test_in_a_browser_it_filters_and_opens_incidents_with_no_error_or_request(
         assert page.locator(".figure.js-plotly-plot").count() == 3
     assert problems == []
     assert "1 more muted" in zeekml("score", attacked, "--model", model_folder, "--allowlist", allowlist).stdout
+
+
+def test_the_page_has_the_warnings_that_score_gives(monday, attacked, model_folder, tmp_path):
+    def page(log, *options):
+        zeekml("report", log, "--model", model_folder, "--out", tmp_path / "report.html", *options)
+        return html.unescape((tmp_path / "report.html").read_text())
+
+    cut = write(tmp_path / "conn.log", monday.read_bytes()[:-500])
+    warnings, text = zeekml("score", cut, "--model", model_folder).stderr.splitlines(), page(cut)
+    assert len(warnings) >= 2
+    assert [warning for warning in warnings if warning not in text] == []
+    assert "muted every incident" in page(attacked, "--allowlist", write(tmp_path / "rules", "src=0.0.0.0/0"))
 
 
 def test_a_thousand_incidents_stay_under_10_mb(model_folder, tmp_path):

@@ -41,6 +41,11 @@ def explain(name: str, state: Path, as_json: bool) -> None:
     click.echo("\n".join(lines))
 
 
+def _jq_field(name: str) -> str:
+    """A site may set Zeek's separator to an underscore, and log shippers nest the keys."""
+    return f'(."{name}" // .{name.replace(".", "_")} // .{name}?)' if "." in name else f".{name}"
+
+
 def _describe_evidence(notice: "Notice", history: list["Notice"]) -> list[str]:
     from zeekml.incidents.scope import scope_of
 
@@ -54,7 +59,7 @@ def _describe_evidence(notice: "Notice", history: list["Notice"]) -> list[str]:
     fields = scope_of(notice).fields
     if evidence["measures"]["is_turned"]:  # the log has its ends the other way round
         fields = {_TURNED.get(name, name): value for name, value in fields.items()}
-    in_json = " and ".join(f'."{name}" == {json.dumps(value)}' for name, value in fields.items())
+    in_json = " and ".join(f"{_jq_field(name)} == {json.dumps(value)}" for name, value in fields.items())
     in_tsv = " && ".join(f'$c["{name}"] == "{value}"' for name, value in fields.items())
     if evidence["about"] == "host":  # nothing but the time tells these flows from the host's others
         since = int(evidence["began"] - MINUTE)

@@ -31,7 +31,8 @@ def report(logs: tuple[str, ...], since: float, until: float, columns: Names, ou
         check_outputs([out], log.paths)
         new_engine = engine_maker(with_scores=True, **scoring)
         found = log.read_with(lambda: find_incidents(lambda title: bars.reading(title, log), new_engine(None)))
-    warnings = EvidenceStore(scoring["state"]).try_to_keep(found.notices, found.model.version)
+    warnings = [*log.damage.describe(), *found.doubts]
+    warnings += EvidenceStore(scoring["state"]).try_to_keep(found.notices, found.model.version)
     with output_file(out) as file:
-        file.write(write_report(found).encode())
-    warn([*log.damage.describe(), *warnings, f"Wrote {counted(len(found.incidents), 'incident')} to {out}."])
+        file.write(write_report(found, warnings).encode())
+    warn([*warnings, f"Wrote {counted(len(found.incidents), 'incident')} to {out}."])

@@ -13,54 +13,22 @@ import click
 from zeekml.commands.options import allowlist_path
 from zeekml.commands.output_file import check_outputs, is_stdout, output_file
 from zeekml.commands.terminal import describe_notice, progress_bars, warn
-from zeekml.engine import Engine, Result
+from zeekml.engine import Engine
 from zeekml.incidents.allowlist import read_allowlist
 from zeekml.incidents.evidence_store import MAX_KEPT, EvidenceStore
 from zeekml.incidents.notice import Notice
-from zeekml.logs.flows import Flows, places
+from zeekml.logs.flows import places
 from zeekml.logs.locality import parse_local_nets
 from zeekml.logs.order import Spool
 from zeekml.logs.reader import ConnLog
-from zeekml.logs.survey import STRAY_SHARE_TO_ASK
+from zeekml.mismatch import Mismatch
 from zeekml.models.device import prepare_device
 from zeekml.outputs.notice_log import NoticeFormat
 from zeekml.outputs.score_files import score_records, write_scores
 from zeekml.runs import Continuation
 from zeekml.scoring.describe import model_shortfalls
-from zeekml.scoring.model import Model
 from zeekml.store import load_model
 from zeekml.units import counted
-
-_SAMPLE = 2000  # flows of each batch
-
-
-class _Fit:
-    """Signs that the model and the log do not belong together."""
-
-    def __init__(self, model: Model) -> None:
-        self._model = model
-        self.flows, self._strays, self._learned, self._tallies = 0, 0.0, 0.0, Counter[str]()
-
-    def add(self, flows: Flows, result: Result) -> None:
-        training, sample = self._model.training, flows[:: 1 + len(flows) // _SAMPLE]
-        self.flows += len(flows)
-        self._strays += self._model.locality.has_no_local_end(sample).mean() * len(flows)
-        self._learned += ((sample["ts"] >= training["first"]) & (sample["ts"] <= training["last"])).mean() * len(flows)
-        self._tallies.update(result.tallies)
-
-    def doubts(self) -> list[str]:
-        if not self.flows:
-            return []
-        question = "Is this the network that the model learned?"
-        if self._strays >= STRAY_SHARE_TO_ASK * self.flows:
-            return [f"{self._strays / self.flows:.0%} of flows have no local end. {question}"]
-        if (share := self._tallies["of_new_hosts"] / max(self._tallies["relations"], 1)) > 0.9:
-            return [f"{share:.0%} of the traffic is of hosts that training never saw. {question}"]
-        if self._learned > self.flows / 2:
-            return [
-                "These flows are from the period that the model was trained on, and all that it saw counts as usual."
-            ]
-        return []
 
 
 def engine_maker(
@@ -97,14 +65,14 @@ class _Scored:
     """Nothing is told or kept until the whole log is scored, since its last rows may show that it needs sorting."""
 
     def __init__(self, run: Continuation, scores: Spool | None) -> None:
-        self.run, self.scores, self.fit = run, scores, _Fit(run.engine.model)
+        self.run, self.scores, self.mismatch = run, scores, Mismatch(run.engine.model)
         self.notices, self.unraised, self.counts = list[Notice](), deque[Notice](maxlen=2 * MAX_KEPT), Counter[str]()
         for flows in run:
             result = run.engine.process(flows)
             self.notices += result.notices
             self.unraised += result.unraised
             self.counts.update(notice.outcome for notice in result.unraised)
-            self.fit.add(flows, result)
+            self.mismatch.add(flows, result)
             if scores:
                 scores.add(score_records(flows, result.scores))
         self.notices += run.engine.finish()
@@ -137,7 +105,7 @@ def score_log(
         scored.run.save()
     except OSError as error:
         warnings.append(f"The next log cannot carry on from this one; choose a folder with --state: {error}")
-    _tell(scored, outputs, [*log.damage.describe(), *scored.run.remarks, *scored.fit.doubts(), *warnings])
+    _tell(scored, outputs, [*log.damage.describe(), *scored.run.remarks, *scored.mismatch.doubts(), *warnings])
 
 
 def _tell(scored: _Scored, outputs: Outputs, warnings: list[str]) -> None:
@@ -150,4 +118,4 @@ def _tell(scored: _Scored, outputs: Outputs, warnings: list[str]) -> None:
         elif scored.notices:
             show("\n".join(map(describe_notice, scored.notices)))
         warn(warnings)
-        show(f"{counted(len(scored.notices), 'notice')} in {counted(scored.fit.flows, 'flow')}{others}.")
+        show(f"{counted(len(scored.notices), 'notice')} in {counted(scored.mismatch.flows, 'flow')}{others}.")

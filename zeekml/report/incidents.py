@@ -17,6 +17,7 @@ from zeekml.incidents.scope import ScopeIndex, scope_of
 from zeekml.incidents.write_up import incident_id
 from zeekml.logs.flows import Flows
 from zeekml.logs.locality import Locality
+from zeekml.mismatch import Mismatch
 from zeekml.report.figures import score_histogram
 from zeekml.scoring.model import Model
 from zeekml.summaries.calls import read_calls
@@ -52,15 +53,17 @@ class Found:
     period: tuple[float, float]
     notices: list[Notice]  # of every outcome, as evidence
     model: Model
+    doubts: list[str]  # whether it suits the log
 
 
 def find_incidents(read: Callable[[str], Iterable[Flows]], engine: Engine) -> Found:
     """`read` starts a reading of the log, under a title."""
     raised, unraised = list[Notice](), deque[Notice](maxlen=2 * MAX_KEPT)
     incidents, others, counts, first, last = dict[str, Incident](), dict[str, Notice](), Counter[str](), math.inf, 0.0
-    scores = score_histogram(np.empty(0))
+    scores, mismatch = score_histogram(np.empty(0)), Mismatch(engine.model)
     for flows in read("Scoring"):
         result = engine.process(flows)
+        mismatch.add(flows, result)
         raised += result.notices
         unraised += result.unraised
         for notice in sorted(result.notices + result.unraised, key=lambda notice: notice.ts):
@@ -93,9 +96,8 @@ def find_incidents(read: Callable[[str], Iterable[Flows]], engine: Engine) -> Fo
         flows = read_calls(logged, engine.model.locality, new_clock()).flows
         for place, rows in index.match(flows):
             _gather(ranked[place], flows.take(rows))
-    return Found(
-        ranked, list(others.values()), counts, scores, (first, last), [*raised, *owed, *unraised], engine.model
-    )
+    notices = [*raised, *owed, *unraised]
+    return Found(ranked, list(others.values()), counts, scores, (first, last), notices, engine.model, mismatch.doubts())
 
 
 def gather_leads(leads: list[Lead], log: Iterable[Flows], locality: Locality) -> list[Incident]:

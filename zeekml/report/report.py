@@ -17,18 +17,25 @@ from zeekml.models.sovae import Sovae
 from zeekml.report.figures import Figure, feature_graph, figure, score_distribution
 from zeekml.report.incidents import Found, Incident, gather_leads
 from zeekml.report.page import render
-from zeekml.scoring.describe import model_facts
+from zeekml.scoring.describe import model_facts, model_shortfalls
 from zeekml.scoring.relations import SCALE, SIZES, RelationScorer
 from zeekml.units import DAY, format_duration, format_time
 
 
-def write_report(found: Found) -> str:
+def write_report(found: Found, warnings: list[str]) -> str:
     model = found.model
     figures = [score_distribution("Scores of this log's flows", {"flows": found.scores})]
     if isinstance(sovae := model.scorers.get(SOVAE), RelationScorer):
         figures += [_som_map(sovae), feature_graph(model.training["selection"])]
     details = {"counts": found.counts, "others": found.others, "facts": model_facts(model), "figures": figures}
-    return _page(found.incidents, found.period, title="zeekml report", remarks=[], is_hunt=False, **details)
+    return _page(
+        found.incidents,
+        found.period,
+        title="zeekml report",
+        remarks=[*model_shortfalls(model), *warnings],
+        is_hunt=False,
+        **details,
+    )
 
 
 def write_hunt_report(leads: list[Lead], log: Iterable[Flows], survey: Survey, remarks: list[str]) -> str:

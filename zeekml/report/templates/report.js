@@ -5,7 +5,7 @@ function drawTimeline(incident, {start, end, bins, calls, bytes}) {
   const [whole, first] = incident.querySelectorAll(".timeline");
   const layout = (title, unit) => ({
     title: {text: title, font: {size: 13}}, height: 220, margin: {t: 35, b: 45, r: 15, l: 60}, colorway: ["#2b6cb0"],
-    xaxis: {type: "date"}, yaxis: {title: {text: unit}, rangemode: "tozero"},
+    xaxis: {type: "date"}, yaxis: {title: {text: unit}, rangemode: "tozero", exponentformat: "SI"},
   });
   const width = (end - start) / bins.length;
   draw(whole, {
@@ -19,13 +19,26 @@ function drawTimeline(incident, {start, end, bins, calls, bytes}) {
   });
 }
 
+// Returns an address as noughts and ones, or "" if it is not a whole one.
+function bitsOf(address) {
+  const join = (parts, base, width) => parts.map((part) => parseInt(part, base).toString(2).padStart(width, "0")).join("");
+  if (/^\d+(\.\d+){3}$/.test(address)) return join(address.split("."), 10, 8);
+  if (!URL.canParse(`file://[${address}]`)) return "";
+  const [head, tail = ""] = address.split("::").map((half) => join(half.split(":").filter(Boolean), 16, 16));
+  return head + tail.padStart(128 - head.length, "0");
+}
+
 function filter() {
   const host = document.getElementById("host").value.trim().toLowerCase();
   const type = document.getElementById("type").value;
-  // A whole address must not also bring 10.0.0.50 for 10.0.0.5.
-  const isWhole = /^\d+(\.\d+){3}$/.test(host);
+  const [address, length] = host.split("/"), wanted = bitsOf(address);
+  // An address that is still being typed is matched as text.
+  const matches = (own) => {
+    const bits = bitsOf(own);
+    return wanted ? bits.length === wanted.length && bits.startsWith(wanted.slice(0, length || undefined)) : own.startsWith(host);
+  };
   for (const incident of incidents) {
-    const hasHost = incident.dataset.hosts.split(" ").some((own) => isWhole ? own === host : own.startsWith(host));
+    const hasHost = incident.dataset.hosts.split(" ").some(matches);
     incident.hidden = !hasHost || (type !== "" && incident.dataset.type !== type);
   }
   document.getElementById("shown").value = `${incidents.filter((each) => !each.hidden).length} of ${incidents.length}`;
@@ -42,5 +55,7 @@ incidents.forEach((incident, index) => {
 if (incidents.length) {
   document.getElementById("filters").addEventListener("input", filter);
   document.getElementById("filters").addEventListener("submit", (event) => event.preventDefault());
+  // After Back, the browser refills the form once the page has loaded, and sends no input event.
+  addEventListener("pageshow", () => setTimeout(filter));
   filter();
 }

@@ -1,0 +1,37 @@
+"""Signs that a model and a log do not belong together."""
+
+from collections import Counter
+
+from zeekml.engine import Result
+from zeekml.logs.flows import Flows
+from zeekml.logs.survey import STRAY_SHARE_TO_ASK
+from zeekml.scoring.model import Model
+
+_SAMPLE = 2000  # flows of each batch
+
+
+class Mismatch:
+    def __init__(self, model: Model) -> None:
+        self._model = model
+        self.flows, self._strays, self._learned, self._tallies = 0, 0.0, 0.0, Counter[str]()
+
+    def add(self, flows: Flows, result: Result) -> None:
+        training, sample = self._model.training, flows[:: 1 + len(flows) // _SAMPLE]
+        self.flows += len(flows)
+        self._strays += self._model.locality.has_no_local_end(sample).mean() * len(flows)
+        self._learned += ((sample["ts"] >= training["first"]) & (sample["ts"] <= training["last"])).mean() * len(flows)
+        self._tallies.update(result.tallies)
+
+    def doubts(self) -> list[str]:
+        if not self.flows:
+            return []
+        question = "Is this the network that the model learned?"
+        if self._strays >= STRAY_SHARE_TO_ASK * self.flows:
+            return [f"{self._strays / self.flows:.0%} of flows have no local end. {question}"]
+        if (share := self._tallies["of_new_hosts"] / max(self._tallies["relations"], 1)) > 0.9:
+            return [f"{share:.0%} of the traffic is of hosts that training never saw. {question}"]
+        if self._learned > self.flows / 2:
+            return [
+                "These flows are from the period that the model was trained on, and all that it saw counts as usual."
+            ]
+        return []
