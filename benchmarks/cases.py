@@ -32,10 +32,10 @@ class Tally:
     false: dict[tuple[str, str], int]
     quiet: frozenset[str]  # the names of the quiet attacks
 
-    def __add__(self, other: "Tally") -> "Tally":
+    def __add__(self, other: Tally) -> Tally:
         return Tally(self.caught | other.caught, self.false | other.false, self.quiet | other.quiet)
 
-    def only(self, attacks: Iterable[str]) -> "Tally":
+    def only(self, attacks: Iterable[str]) -> Tally:
         return replace(self, caught={case: hit for case, hit in self.caught.items() if case[1] in attacks})
 
     @property

@@ -32,7 +32,7 @@ _CORES = list(map(str, CORES))
 
 
 @contextmanager
-def _running(*command: str | Path, work: Path, core: str) -> Iterator["subprocess.Popen[bytes]"]:
+def _running(*command: str | Path, work: Path, core: str) -> Iterator[subprocess.Popen[bytes]]:
     with (
         (work / "stderr").open("ab") as errors,
         subprocess.Popen(["taskset", "-c", core, *command], cwd=work, stderr=errors) as process,
@@ -44,7 +44,7 @@ def _running(*command: str | Path, work: Path, core: str) -> Iterator["subproces
 
 
 @contextmanager
-def _daemon(work: Path, transport: str) -> Iterator["subprocess.Popen[bytes]"]:
+def _daemon(work: Path, transport: str) -> Iterator[subprocess.Popen[bytes]]:
     ports = [f"--{name}-port={port}" for name, port in _PORTS.items()]
     with TemporaryDirectory() as state:
         options = ["--model=model", f"--state={state}", f"--transport={transport}", "--notices-per-day=1000", *ports]
@@ -55,7 +55,7 @@ def _daemon(work: Path, transport: str) -> Iterator["subprocess.Popen[bytes]"]:
             yield process
 
 
-def _check(process: "subprocess.Popen[bytes]", work: Path) -> None:
+def _check(process: subprocess.Popen[bytes], work: Path) -> None:
     if process.poll() is not None:
         raise click.ClickException((work / "stderr").read_text()[-2000:])
 

@@ -1,5 +1,5 @@
 # Build from the repository's root: docker build -f docker/Dockerfile -t zeekml .
-FROM python:3.13-slim
+FROM python:3.15-slim
 
 # PyTorch's CPU build spares several GB. For a GPU, pass an empty value.
 ARG TORCH_INDEX=https://download.pytorch.org/whl/cpu
@@ -8,7 +8,7 @@ COPY pyproject.toml README.md LICENSE /src/
 COPY zeekml /src/zeekml
 COPY training /src/training
 COPY zeek_scripts /src/zeek_scripts
-RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch==2.13.0 \
+RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch==2.16.0 \
  && pip install --no-cache-dir /src \
  && useradd --uid 10001 --home-dir /var/lib/zeekml --create-home zeekml
 

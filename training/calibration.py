@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -27,7 +26,6 @@ from .sampling import Sample
 from .selection import Selection
 
 Rows = NDArray[np.float32]
-Learned = TypeVar("Learned", RelationScorer, HostScorer)
 
 # The least errors, in natural-log units, that are a surprise of 1. Calibration can only raise them: in a short or
 # uniform log, anything at all would look extreme.
@@ -96,7 +94,7 @@ def fit_host_scorer(
     return _fit_and_calibrate(fit, sample, trusted, fitting, by_owner=False)
 
 
-def _fit_and_calibrate(
+def _fit_and_calibrate[Learned: (RelationScorer, HostScorer)](
     fit: Callable[[Rows, Recipe, Advance], Learned],
     sample: Sample,
     trusted: NDArray[np.bool_],

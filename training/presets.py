@@ -19,7 +19,7 @@ class Schedule:
     decay: float = 1.0  # of the rate, every 25 epochs
     som_rate: float = 0.0  # of equation 3; without it, the SOMs take the batch rule
 
-    def shortened(self, times: int) -> "Schedule":
+    def shortened(self, times: int) -> Schedule:
         return replace(self, steps=math.ceil(self.steps / times), epochs=math.ceil(self.epochs / times))
 
 

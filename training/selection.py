@@ -43,7 +43,7 @@ def select_by_communities(
     """SOVAE's selection, section 3.2. A protected feature that misses its community's cut joins X_II."""
     sample = table[np.random.default_rng(seed).permutation(len(table))[:rows]]
     mic = mic_matrix(sample)
-    varying = np.count_nonzero(np.ptp(sample, axis=0))
+    varying = int(np.count_nonzero(np.ptp(sample, axis=0)))
     mean = mic.sum() / max(varying * (varying - 1), 1)
     graph = nx.from_numpy_array(np.where(mic >= _EDGE_FACTOR * mean, mic, 0))
     graph.remove_nodes_from(list(nx.isolates(graph)))

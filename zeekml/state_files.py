@@ -55,7 +55,7 @@ def read_record(path: Path) -> dict[str, Any]:
     try:
         with safe_open(path, "numpy") as file:
             record: dict[str, Any] = json.loads(file.metadata()["record"])
-    except (SafetensorError, ValueError, LookupError, TypeError):
+    except SafetensorError, ValueError, LookupError, TypeError:
         raise ZeekmlError(f"{path} is damaged; remove it to start afresh") from None
     if record["format_version"] > FORMAT_VERSION:
         raise ZeekmlError(f"{path} is from a newer zeekml; upgrade, or remove it to start afresh")

@@ -113,7 +113,7 @@ def read_version(folder: Path, version: int | None = None) -> Stored:
         tensors = (path / _TENSORS).read_bytes()
     except FileNotFoundError as error:
         raise damaged(f"{Path(error.filename).name} is missing") from None
-    except (ValueError, RecursionError):
+    except ValueError, RecursionError:
         raise damaged(f"{_MANIFEST} is not valid JSON") from None
     if (checksum := manifest.pop("sha256", None)) != _checksum(manifest, tensors):
         raise damaged("its files do not match their checksum")

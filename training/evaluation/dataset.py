@@ -46,11 +46,11 @@ class Dataset:
     spare_attacks: Rows  # never in `test`; for contamination
     notes: tuple[str, ...] = ()
 
-    def keep(self, train: Mask, test: Mask) -> "Dataset":
+    def keep(self, train: Mask, test: Mask) -> Dataset:
         kept = {name: getattr(self, name)[test] for name in ("test", "is_attack", "classes")}
         return replace(self, train=self.train[train], **kept).checked()
 
-    def checked(self) -> "Dataset":
+    def checked(self) -> Dataset:
         if len(self.train) < MIN_ROWS:
             raise ZeekmlError(
                 f"training needs {MIN_ROWS} normal rows, and TRAIN has {len(self.train)}. "

@@ -27,7 +27,7 @@ class Scored:
     held_out: Scores
     test: Scores
 
-    def over(self, quantile: float) -> "Scored":
+    def over(self, quantile: float) -> Scored:
         """Return the scores as multiples of a quantile of the held-out ones."""
         unit = max(float(np.quantile(self.held_out, quantile)), 1e-12)
         return Scored(self.held_out / unit, self.test / unit)
@@ -78,6 +78,6 @@ def fit_map(rows: Rows, side: int, rate: float = 0) -> Som:
 
 
 def _spread(errors: Rows) -> Rows:
-    spread: Rows = np.abs(errors).mean(0)
-    spread += _LEAST_SPREAD * spread.mean() + 1e-9
-    return spread
+    spread = np.abs(errors).mean(0)
+    floored: Rows = (spread + _LEAST_SPREAD * spread.mean() + 1e-9).astype(np.float32)
+    return floored

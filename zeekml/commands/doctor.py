@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from zeekml.commands import options
+lazy from zeekml.daemon.checks import run_checks
 
 
 @click.command()
@@ -15,8 +16,6 @@ from zeekml.commands import options
 @options.device
 def doctor(folder: Path, metrics_port: int, device: str, **endpoint: Any) -> None:
     """Check Zeek, the model and the daemon, and send a test notice all the way round."""
-    from zeekml.daemon.checks import run_checks
-
     failed = False
     for check in run_checks(folder, device, options.make_endpoint(**endpoint), metrics_port):
         label = click.style(f"{check.verdict:<6}", fg={"ok": "green", "FAILED": "red"}.get(check.verdict))

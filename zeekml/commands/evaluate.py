@@ -6,6 +6,14 @@ from pathlib import Path
 import click
 
 from zeekml.commands import options
+lazy from zeekml.commands.output_file import check_outputs, output_file
+lazy from zeekml.commands.terminal import progress_bars, warn
+lazy from zeekml.models.device import prepare_device
+lazy from zeekml_training.evaluation import results
+lazy from zeekml_training.evaluation.dataset import load_dataset
+lazy from zeekml_training.evaluation.plots import plot_evaluation
+lazy from zeekml_training.evaluation.tables import find_tables
+lazy from zeekml_training.evaluation.trial import METHODS, Trial
 
 _EXPERIMENTS = ("baselines", "ablation", "contamination", "quantization", "timing")
 
@@ -52,15 +60,6 @@ def evaluate(
     TRAIN and TEST are each a file, a folder or a quoted glob. Only TRAIN's normal rows are learned, and they alone set
     the thresholds. Give one table twice to have it split.
     """
-    from zeekml.commands.output_file import check_outputs, output_file
-    from zeekml.commands.terminal import progress_bars, warn
-    from zeekml.models.device import prepare_device
-    from zeekml_training.evaluation import results
-    from zeekml_training.evaluation.dataset import load_dataset
-    from zeekml_training.evaluation.plots import plot_evaluation
-    from zeekml_training.evaluation.tables import find_tables
-    from zeekml_training.evaluation.trial import METHODS, Trial
-
     sources, where = [find_tables(argument) for argument in (train, test, attacks or train)], prepare_device(device)
     check_outputs([plots] if plots else [], [source.path for found in sources for source in found])
     data = load_dataset(sources, label, [name for names in drop for name in names.split(",")], ordered=window > 1)

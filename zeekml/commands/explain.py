@@ -2,16 +2,15 @@
 
 import json
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from zeekml.commands import options
 from zeekml.logs.zeek_tsv import escape
 from zeekml.units import MINUTE, format_time
-
-if TYPE_CHECKING:
-    from zeekml.incidents.notice import Notice
+lazy from zeekml.incidents.evidence_store import EvidenceStore
+lazy from zeekml.incidents.notice import Notice
+lazy from zeekml.incidents.scope import scope_of
 
 _TURNED = {"id.orig_h": "id.resp_h", "id.resp_h": "id.orig_h", "id.resp_p": "id.orig_p"}
 
@@ -25,8 +24,6 @@ def explain(name: str, state: Path, as_json: bool) -> None:
 
     UID is the notice's uid, or its incident id.
     """
-    from zeekml.incidents.evidence_store import EvidenceStore
-
     evidence = EvidenceStore(state)
     notices = evidence.find(name)
     members = evidence.summarised_in(notices[-1].incident)
@@ -46,9 +43,7 @@ def _jq_field(name: str) -> str:
     return f'(."{name}" // .{name.replace(".", "_")} // .{name}?)' if "." in name else f".{name}"
 
 
-def _describe_evidence(notice: "Notice", history: list["Notice"]) -> list[str]:
-    from zeekml.incidents.scope import scope_of
-
+def _describe_evidence(notice: Notice, history: list[Notice]) -> list[str]:
     evidence, is_lead = notice.evidence, "lead" in notice.evidence
     detectors = ", ".join(f"{name} {score:.2f}" for name, score in evidence["detectors"].items())
     outcome = notice.outcome

@@ -3,15 +3,23 @@
 import json
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from zeekml.commands import options
 from zeekml.logs.columns import Names
-
-if TYPE_CHECKING:
-    from zeekml.incidents.lead import Lead
+lazy from zeekml.commands.output_file import check_outputs, is_stdout, output_file
+lazy from zeekml.commands.terminal import describe_notice, progress_bars, warn
+lazy from zeekml.incidents.allowlist import read_allowlist
+lazy from zeekml.incidents.evidence_store import EvidenceStore
+lazy from zeekml.incidents.lead import Lead
+lazy from zeekml.logs.locality import parse_local_nets
+lazy from zeekml.logs.reader import open_log
+lazy from zeekml.logs.survey import survey_log
+lazy from zeekml.models.device import prepare_device
+lazy from zeekml.report.report import write_hunt_report
+lazy from zeekml_training.hunting.hunt import hunt as find_leads
+lazy from zeekml_training.hunting.leads import verdict
 
 
 @click.command()
@@ -44,17 +52,6 @@ def hunt(
 
     LOG is a file, a folder such as Zeek's archive, a glob, or - for standard input.
     """
-    from zeekml.commands.output_file import check_outputs, is_stdout, output_file
-    from zeekml.commands.terminal import describe_notice, progress_bars, warn
-    from zeekml.incidents.allowlist import read_allowlist
-    from zeekml.incidents.evidence_store import EvidenceStore
-    from zeekml.logs.locality import parse_local_nets
-    from zeekml.logs.reader import open_log
-    from zeekml.logs.survey import survey_log
-    from zeekml.models.device import prepare_device
-    from zeekml_training.hunting.hunt import hunt as find_leads
-    from zeekml_training.hunting.leads import verdict
-
     locality, rules = parse_local_nets(local_nets), read_allowlist(options.allowlist_path(allowlist, state))
     outputs = [path for path in (report, Path("-") if as_json else None) if path]
     with open_log(logs, since, until, columns) as log, progress_bars() as bars:
@@ -65,8 +62,6 @@ def hunt(
         notices, summary = [lead.notice for lead in leads], verdict(found, len(leads), survey)
         warnings = [*log.damage.describe(), *EvidenceStore(state).try_to_keep(notices + found.muted, "none: a hunt")]
         if report:
-            from zeekml.report.report import write_hunt_report
-
             page = write_hunt_report(leads, bars.reading("Gathering flows", log), survey, [summary, *warnings])
             with output_file(report) as file:
                 file.write(page.encode())

@@ -10,6 +10,9 @@ from zeekml.commands import options
 from zeekml.errors import ZeekmlError
 from zeekml.units import DAY, format_duration, format_time
 from zeekml.versions import current_version, list_versions, read_version, roll_back, use_version
+lazy from zeekml.models.device import prepare_device
+lazy from zeekml.scoring.describe import model_facts
+lazy from zeekml.store import load_model
 
 _VERSION = click.IntRange(1)
 
@@ -49,10 +52,6 @@ def show(version: int | None, folder: Path, as_json: bool) -> None:
     if as_json:
         click.echo(json.dumps(read_version(folder, version).manifest))
         return
-    from zeekml.models.device import prepare_device
-    from zeekml.scoring.describe import model_facts
-    from zeekml.store import load_model
-
     facts = model_facts(load_model(read_version(folder, version).path, prepare_device("cpu")))
     click.echo("\n".join(f"{title + ':':<11}" + f"\n{'':<11}".join(lines) for title, lines in facts.items()))
 

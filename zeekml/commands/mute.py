@@ -12,6 +12,10 @@ import click
 from zeekml.commands import options
 from zeekml.errors import ZeekmlError
 from zeekml.units import counted, format_time, parse_span
+lazy from zeekml.commands.output_file import output_file
+lazy from zeekml.incidents.allowlist import read_allowlist
+lazy from zeekml.incidents.evidence_store import EvidenceStore
+lazy from zeekml.incidents.scope import narrowest_rule
 
 
 def _parse_span(context: click.Context, parameter: click.Parameter, text: str) -> float | None:
@@ -36,11 +40,6 @@ def mute(
     """
     if listing == bool(name):
         raise click.UsageError("give either a notice's UID or --list")
-    from zeekml.commands.output_file import output_file
-    from zeekml.incidents.allowlist import read_allowlist
-    from zeekml.incidents.evidence_store import EvidenceStore
-    from zeekml.incidents.scope import narrowest_rule
-
     path, evidence = options.allowlist_path(allowlist, state), EvidenceStore(state)
     if not name:
         rules = read_allowlist(path)

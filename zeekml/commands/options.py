@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
@@ -13,9 +13,7 @@ from zeekml.errors import ZeekmlError
 from zeekml.logs.columns import Names
 from zeekml.models.kinds import DEFAULT_DETECTORS, DETECTORS, SCORERS, choose_detectors, choose_scorers
 from zeekml.units import parse_span, parse_time
-
-if TYPE_CHECKING:
-    from zeekml.daemon.endpoint import Endpoint
+lazy from zeekml.daemon.endpoint import Endpoint, Tls
 
 Command = Callable[..., None]
 FILE = click.Path(dir_okay=False, path_type=Path)
@@ -198,9 +196,7 @@ def endpoint(command: Command) -> Command:
     return command
 
 
-def make_endpoint(zeek: str, transport: str, broker_port: int, websocket_port: int, **tls: Path) -> "Endpoint":
-    from zeekml.daemon.endpoint import Endpoint, Tls
-
+def make_endpoint(zeek: str, transport: str, broker_port: int, websocket_port: int, **tls: Path) -> Endpoint:
     if any(tls.values()) and not all(tls.values()):
         raise click.UsageError("mutual TLS needs all of --tls-ca, --tls-cert and --tls-key")
     files = Tls(tls["tls_ca"], tls["tls_cert"], tls["tls_key"]) if all(tls.values()) else None

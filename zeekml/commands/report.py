@@ -7,6 +7,14 @@ import click
 
 from zeekml.commands import options
 from zeekml.logs.columns import Names
+lazy from zeekml.commands.output_file import check_outputs, output_file
+lazy from zeekml.commands.scoring import engine_maker
+lazy from zeekml.commands.terminal import progress_bars, warn
+lazy from zeekml.incidents.evidence_store import EvidenceStore
+lazy from zeekml.logs.reader import open_log
+lazy from zeekml.report.incidents import find_incidents
+lazy from zeekml.report.report import write_report
+lazy from zeekml.units import counted
 
 
 @click.command()
@@ -18,15 +26,6 @@ def report(logs: tuple[str, ...], since: float, until: float, columns: Names, ou
 
     LOG is a file, a folder such as Zeek's archive, a glob, or - for standard input.
     """
-    from zeekml.commands.output_file import check_outputs, output_file
-    from zeekml.commands.scoring import engine_maker
-    from zeekml.commands.terminal import progress_bars, warn
-    from zeekml.incidents.evidence_store import EvidenceStore
-    from zeekml.logs.reader import open_log
-    from zeekml.report.incidents import find_incidents
-    from zeekml.report.report import write_report
-    from zeekml.units import counted
-
     with open_log(logs, since, until, columns) as log, progress_bars() as bars:
         check_outputs([out], log.paths)
         new_engine = engine_maker(with_scores=True, **scoring)

@@ -8,11 +8,15 @@ import threading
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
+lazy from dataclasses import replace
 
 import click
 
 from zeekml.commands import options
 from zeekml.logs.columns import Names
+lazy from zeekml.daemon.protocol import Shard
+lazy from zeekml.daemon.service import Settings, run_daemon
+lazy from zeekml.models.device import prepare_device
 
 
 def _parse_shard(context: click.Context, parameter: click.Parameter, text: str) -> tuple[int, int]:
@@ -80,12 +84,6 @@ def run(
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("zeekml").setLevel(logging.INFO)
     logging.getLogger("websockets").setLevel(logging.CRITICAL)  # it logs a traceback for each lost connection
-
-    from dataclasses import replace
-
-    from zeekml.daemon.protocol import Shard
-    from zeekml.daemon.service import Settings, run_daemon
-    from zeekml.models.device import prepare_device
 
     origin = follow or replace(options.make_endpoint(**endpoint), shard=Shard(*shard))
     settings = Settings(

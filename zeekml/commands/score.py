@@ -7,6 +7,8 @@ import click
 
 from zeekml.commands import options
 from zeekml.logs.columns import Names
+lazy from zeekml.commands.scoring import Outputs, engine_maker, score_log
+lazy from zeekml.logs.reader import open_log
 
 
 @click.command()
@@ -34,9 +36,6 @@ def score(
     LOG is a file, a folder such as Zeek's archive, a glob, or - for standard input. A log that follows on from
     one already scored carries on from it, so that slow attacks add up over runs.
     """
-    from zeekml.commands.scoring import Outputs, engine_maker, score_log
-    from zeekml.logs.reader import open_log
-
     with open_log(logs, since, until, columns) as log:
         new_engine = engine_maker(with_scores=bool(scores), **scoring)
         score_log(log, new_engine, scoring["folder"], scoring["state"], Outputs(notices, scores, as_json), afresh)

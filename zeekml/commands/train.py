@@ -2,11 +2,22 @@
 
 from contextlib import nullcontext
 from pathlib import Path
+lazy from tempfile import TemporaryDirectory
 
 import click
 
 from zeekml.commands import options
 from zeekml.logs.columns import Names
+lazy from zeekml.commands.demo import run_demo
+lazy from zeekml.commands.training import train_into
+lazy from zeekml.daemon.inbox import reporting_failure
+lazy from zeekml.incidents.allowlist import read_allowlist
+lazy from zeekml.incidents.evidence_store import EvidenceStore
+lazy from zeekml.logs.exclusions import parse_exclusions
+lazy from zeekml.logs.locality import parse_local_nets
+lazy from zeekml.logs.reader import open_log
+lazy from zeekml.models.device import prepare_device
+lazy from zeekml_training.learn import Plan
 
 
 @click.command()
@@ -53,16 +64,6 @@ def train(
     LOG is a file, a folder such as Zeek's archive, a glob, or - for standard input. It needs no labels. Earlier
     versions of the model stay in its folder.
     """
-    from zeekml.commands.training import train_into
-    from zeekml.daemon.inbox import reporting_failure
-    from zeekml.incidents.allowlist import read_allowlist
-    from zeekml.incidents.evidence_store import EvidenceStore
-    from zeekml.logs.exclusions import parse_exclusions
-    from zeekml.logs.locality import parse_local_nets
-    from zeekml.logs.reader import open_log
-    from zeekml.models.device import prepare_device
-    from zeekml_training.learn import Plan
-
     with reporting_failure(state) if notify else nullcontext():
         locality, rules = parse_local_nets(local_nets), read_allowlist(options.allowlist_path(allowlist, state))
         try:
@@ -81,9 +82,5 @@ def train(
 @options.seed
 def demo(keep: Path | None, device: str, seed: int) -> None:
     """Train on a simulated network, then catch simulated attacks in it."""
-    from tempfile import TemporaryDirectory
-
-    from zeekml.commands.demo import run_demo
-
     with TemporaryDirectory(prefix="zeekml-demo-") as scratch:
         run_demo(keep or Path(scratch), device, seed)

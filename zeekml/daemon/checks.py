@@ -83,7 +83,7 @@ def _check_daemon(port: int) -> Check:
             connection.request("GET", "/health")
             response = connection.getresponse()
             said = "; ".join(response.read(2000).decode(errors="replace").splitlines())
-    except (OSError, HTTPException):
+    except OSError, HTTPException:
         return Check("FAILED", "Daemon", f"no health check on port {port}; start the daemon with: zeekml run")
     return Check("ok", "Daemon", "healthy") if response.status == 200 else Check("FAILED", "Daemon", said)
 

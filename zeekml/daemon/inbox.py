@@ -14,7 +14,7 @@ _NAME = "retraining"
 def reporting_failure(state: Path) -> Iterator[None]:
     """The note is written first and locked until the end, so that even a run which is killed leaves one."""
     state.mkdir(mode=0o700, parents=True, exist_ok=True)
-    with (state / _NAME).open("a", encoding="utf-8", errors="replace") as note:
+    with (state / _NAME).open("a", errors="replace") as note:
         fcntl.flock(note, fcntl.LOCK_EX)
 
         def leave(text: str) -> None:
@@ -35,7 +35,7 @@ def take_failure(state: Path) -> str:
     """Return, once, why the last retraining did not put a model in use."""
     if not (path := state / _NAME).is_file() or not path.stat().st_size:
         return ""
-    with path.open("r+", encoding="utf-8", errors="replace") as note:
+    with path.open("r+", errors="replace") as note:
         try:
             fcntl.flock(note, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:

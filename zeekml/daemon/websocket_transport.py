@@ -89,7 +89,7 @@ def _decode(frame: str) -> list[Message]:
         name, arguments = json.loads(frame, strict=False)["data"][2]["data"][:2]
         if name["data"] == DAEMON_EVENT:
             return [Message(*(str(argument["data"]) for argument in arguments["data"]))]
-    except (ValueError, LookupError, TypeError, RecursionError):
+    except ValueError, LookupError, TypeError, RecursionError:
         pass
     _log.warning("Zeek sent something that is not a zeekml message: %r", frame[:200])
     return []

@@ -133,7 +133,7 @@ def parse_rule(line: str, number: int) -> Rule:
             raise ValueError(f"{key} is given twice; separate its values with commas")
         try:
             parts[key] = parse_time(value) if key == "until" else tuple(_item(key, item) for item in value.split(","))
-        except (ValueError, KeyError):
+        except ValueError, KeyError:
             raise ValueError(f"{key} must be {_EXPECTED[key]}, not {value[:60]!r}") from None
     if not parts.keys() - {"until", "peers"}:
         raise ValueError("this rule would mute everything; give it src, dst, port or type")

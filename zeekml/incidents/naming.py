@@ -39,7 +39,7 @@ class Named(NamedTuple):
     types: NDArray[np.uint8]
     is_spread: NDArray[np.bool_]  # it is about a host and many peers
 
-    def take(self, rows: NDArray[np.integer]) -> "Named":
+    def take(self, rows: NDArray[np.integer]) -> Named:
         return Named(self.findings.take(rows), self.types[rows], self.is_spread[rows])
 
 

@@ -3,16 +3,12 @@
 import threading
 from collections.abc import Iterable, Iterator
 from queue import SimpleQueue
-from typing import TypeVar
-
-Batch = TypeVar("Batch")
-
 
 _BATCHES_AHEAD = 2
 _STOP_SECONDS = 2.0
 
 
-def read_ahead(log: Iterable[Batch]) -> Iterator[Batch]:
+def read_ahead[Batch](log: Iterable[Batch]) -> Iterator[Batch]:
     """Each stage mostly releases the GIL, so another core can make the next batch while this one is used."""
     batches, orders, results = iter(log), SimpleQueue[bool](), SimpleQueue[Batch | Exception | None]()
 

@@ -41,12 +41,12 @@ class Damage:
     files: Tally = field(default_factory=Tally)  # files that were refused, in a run that had others
     other_records: int = 0  # of other Zeek logs, which are not damage
 
-    def add(self, other: "Damage") -> None:
+    def add(self, other: Damage) -> None:
         for mine, theirs in zip(self._tallies().values(), other._tallies().values(), strict=True):
             mine.add(theirs.count, theirs.examples)
         self.other_records += other.other_records
 
-    def take(self) -> "Damage":
+    def take(self) -> Damage:
         """Return all that is counted so far, and start again."""
         taken = replace(self)
         vars(self).update(vars(Damage()))

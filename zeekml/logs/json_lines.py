@@ -57,7 +57,7 @@ def _one_by_one(chunk: pl.DataFrame, name: str, damage: Damage, names: Names) ->
         try:
             fields = _record(text, names)
             "".join(fields.values()).encode()  # half a surrogate pair is no text
-        except (ValueError, RecursionError):
+        except ValueError, RecursionError:
             damage.skipped.add_lines(name, [line], _NOT_JSON)
             continue
         if _is_flow(fields) or fields.keys() & RAW:

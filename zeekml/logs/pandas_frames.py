@@ -51,7 +51,7 @@ def _addresses(addresses: Addresses) -> Any:
     )
 
 
-def _series(values: "pd.Series[Any] | pd.Index[Any]") -> pl.Series:
+def _series(values: pd.Series[Any] | pd.Index[Any]) -> pl.Series:
     """Polars converts pandas' own types only by way of pyarrow, which is large."""
     if values.dtype.kind == "M":
         return pl.Series(pd.to_datetime(pd.Index(values), utc=True).tz_localize(None).as_unit("ns").to_numpy())

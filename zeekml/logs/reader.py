@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
 
 import numpy as np
 import polars as pl
@@ -26,8 +25,6 @@ from zeekml.logs.repeats import CAUSES, Repeats
 from zeekml.logs.small_files import start_times
 from zeekml.logs.sources import Source, find_sources
 from zeekml.units import DAY, format_time
-
-Result = TypeVar("Result")
 
 
 class ConnLog:
@@ -53,7 +50,7 @@ class ConnLog:
     def share_read(self) -> float:
         return self._files.share_read
 
-    def read_with(self, work: Callable[[], Result]) -> Result:
+    def read_with[Result](self, work: Callable[[], Result]) -> Result:
         """Run the work of a first reading. If the rows turn out to need sorting, it is run again from the start."""
         try:
             return work()
@@ -122,7 +119,7 @@ class FrameLog:
         batches = break_ties(flows.take(ends(flows).argsort(kind="stable")))
         self._batches = list(_once_each(batches, [name], self.damage))
 
-    def read_with(self, work: Callable[[], Result]) -> Result:
+    def read_with[Result](self, work: Callable[[], Result]) -> Result:
         return work()
 
     def __iter__(self) -> Iterator[Flows]:

@@ -164,7 +164,7 @@ def _parse_distinct(
     for index, word in enumerate(map(str.strip, distinct.to_list())):
         try:
             values[index] = parse("" if word in UNSET_TEXT else word)
-        except (KeyError, ValueError):
+        except KeyError, ValueError:
             bad[index] = True
     return np.array(values, dtype).take(codes), bad.take(codes)
 

@@ -60,7 +60,7 @@ def _first_flows(source: Source, names: Names) -> Flows:
     try:
         with source.path.open("rb") as file:
             return next(read_flows(file, source.name, Damage(), names))[:_FIRST_ROWS]
-    except (ZeekmlError, OSError):
+    except ZeekmlError, OSError:
         return join([])  # reported when its turn comes
 
 

@@ -26,7 +26,7 @@ class Budget:
     counts: Sequence[int] = (0,) * len(THRESHOLDS)  # the replay's notices at each of THRESHOLDS
     worst_host: Sequence[int] = (0,) * len(THRESHOLDS)  # of those, the ones beyond one a day for each host
 
-    def of(self, notices_per_day: float | None) -> "Budget":
+    def of(self, notices_per_day: float | None) -> Budget:
         if notices_per_day is not None and not notices_per_day > 0:
             raise ZeekmlError(f"the notices a day must be a number over 0, not {notices_per_day}")
         return self if notices_per_day is None else replace(self, notices_per_day=notices_per_day)

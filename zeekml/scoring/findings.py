@@ -65,11 +65,11 @@ class Findings:
         kinds: NDArray[np.int64] = self.found["by_kind"].argmax(1)
         return kinds
 
-    def take(self, rows: NDArray[np.integer]) -> "Findings":
+    def take(self, rows: NDArray[np.integer]) -> Findings:
         return Findings(*(part.take(rows) for part in self))
 
     @staticmethod
-    def merge(parts: list["Findings"]) -> "Findings":
+    def merge(parts: list[Findings]) -> Findings:
         """In the order of their flows, and for one flow in that of the parts."""
         whole = Findings(*map(join, zip(*parts, strict=True)))
         return whole.take(np.argsort(whole.facts["row"], kind="stable"))

@@ -34,14 +34,14 @@ class Model:
         """The host scorers share one."""
         return next((scorer.baseline for scorer in self.scorers.values() if isinstance(scorer, HostScorer)), None)
 
-    def with_baselines(self, baseline: Baseline, hosts: HostBaseline | None) -> "Model":
+    def with_baselines(self, baseline: Baseline, hosts: HostBaseline | None) -> Model:
         scorers = {
             name: replace(scorer, baseline=hosts) if hosts and isinstance(scorer, HostScorer) else scorer
             for name, scorer in self.scorers.items()
         }
         return replace(self, scorers=scorers, baseline=baseline)
 
-    def without(self, names: Collection[str]) -> "Model":
+    def without(self, names: Collection[str]) -> Model:
         if not (scorers := {name: scorer for name, scorer in self.scorers.items() if name not in names}):
             raise ZeekmlError(f"no scorer is left without {', '.join(names)}; this model has {', '.join(self.scorers)}")
         return replace(self, scorers=scorers)

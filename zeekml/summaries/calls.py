@@ -90,7 +90,7 @@ class Calls(NamedTuple):
     flows: Flows
     calls: Table
 
-    def take(self, rows: NDArray[np.integer]) -> "Calls":
+    def take(self, rows: NDArray[np.integer]) -> Calls:
         return Calls(self.flows.take(rows), self.calls.take(rows))
 
 
