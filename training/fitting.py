@@ -2,15 +2,16 @@
 
 import math
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
+from torch.optim.adam import adam
 
 from zeekml.models.build import build_detector
 from zeekml.models.detector import Detector
-from zeekml.models.device import mixed_precision
 from zeekml.models.kinds import SOVAE
 from zeekml.models.one_sided_sovae import OneSidedSovae
 from zeekml.models.som import Som
@@ -25,6 +26,14 @@ Inflate = Callable[[Tensor], Tensor]  # makes some values of a batch too large
 _SOM_EPOCHS = 20
 _SOM_ROWS_AT_ONCE = 1024
 _DECAY_EPOCHS = 25
+_ADAM: dict[str, Any] = {
+    "beta1": 0.9,
+    "beta2": 0.999,
+    "eps": 1e-8,
+    "weight_decay": 0,
+    "amsgrad": False,
+    "maximize": False,
+}
 
 
 def no_stages(title: str) -> Advance:
@@ -88,17 +97,16 @@ def fit_som(som: Som, x: Tensor, rate: float) -> None:
 def descend(
     model: Detector, x: Tensor, schedule: Schedule, advance: Advance = lambda _: None, inflate: Inflate | None = None
 ) -> None:
-    optimiser = torch.optim.Adam(model.parameters(), schedule.rate, fused=True)
-    scaler = torch.amp.GradScaler(x.device.type, enabled=x.is_cuda)  # keeps half-precision gradients from vanishing
+    # Adam as a function, since its class imports torch's compiler, which takes as long as a fit.
+    weights: list[Tensor] = list(model.parameters())
+    means, squares = ([torch.zeros_like(each) for each in weights] for _ in range(2))
+    counts = [torch.zeros((), device=x.device) for _ in weights]
     model.train()
     for rows, slowing, share in _steps(len(x), schedule):
-        optimiser.param_groups[0]["lr"] = schedule.rate * slowing
-        optimiser.zero_grad()
-        with mixed_precision(x.device):
-            loss = model.loss(x[rows], inflate(x[rows])) if inflate else model.loss(x[rows])
-        scaler.scale(loss).backward()
-        scaler.step(optimiser)
-        scaler.update()
+        loss = model.loss(x[rows], inflate(x[rows])) if inflate else model.loss(x[rows])
+        gradients = [each.contiguous() for each in torch.autograd.grad(loss, weights, materialize_grads=True)]
+        with torch.no_grad():
+            adam(weights, gradients, means, squares, [], counts, fused=True, lr=schedule.rate * slowing, **_ADAM)
         advance(share)
     model.eval()
 

@@ -26,6 +26,7 @@ _LONGEST_GAP = 7 * DAY
 _OPENING = 100_000  # flows that tell whether a log follows on
 _ROTATION = 10 * MINUTE  # by so much the ends of flows in consecutive files overlap, and cron may be late
 _LONGEST_TIMEOUT = HOUR + _ROTATION  # Zeek writes an idle SSH session an hour after it ended
+_LEAST_STEP = HOUR / 2  # after a smaller step back, most of an hour's log is still later than the last
 _REMEMBERED = 2**20  # flows of the last day
 
 
@@ -126,6 +127,7 @@ class Continuation:
         earlier = [run for run in runs if opening[0] - _LONGEST_GAP < run.last < middle]
         # After a clock was set back, the next log of a series has the same hour as the last, and other flows.
         series = [run for run in runs if run.parent and middle <= run.last < middle + _LONGEST_TIMEOUT]
+        series = [run for run in series if opening[0] < run.last - _LEAST_STEP]
         earlier += series if all(sample.isdisjoint(run.sample) for run in series) else []
         return max(earlier, key=lambda run: (run.last, run.remembered), default=None)
 
