@@ -97,6 +97,16 @@ def test_the_hour_after_a_clock_was_set_back_carries_on_from_the_hour_before(mod
     assert "the log that ended at 2025-06-15 17:05" in score(1, "10.0.1.11")
 
 
+def test_a_log_from_minutes_before_the_last_run_ended_is_not_taken_for_the_next(model_folder, tmp_path):
+    def score(*records):
+        return zeekml("score", write(tmp_path / "conn.log", tsv(records)), "--model", model_folder).stdout
+
+    upload = {"orig_h": "10.0.1.10", "resp_h": "198.18.0.1", "orig_bytes": 2 * 10**9, "orig_pkts": 2 * 10**6}
+    score(row(0))
+    assert "1 notice " in score(row(1, ts=START + HOUR, **upload))
+    assert "1 notice " in score(row(2, ts=START + HOUR - 1200, **upload))
+
+
 def test_windows_that_overlap_count_each_flow_once(score, day):
     noon = int(MONDAY + 33.3 * HOUR)
     assert score(day, "--until", noon) + score(day, "--since", noon - 600) == score(day, "--afresh")

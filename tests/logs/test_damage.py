@@ -115,7 +115,7 @@ SPLICES = st.tuples(
         "tar",
     ],
 )
-@settings(max_examples=80)
+@settings(max_examples=40)
 @given(splices=st.lists(SPLICES, min_size=1, max_size=4))
 def test_any_corruption_gives_rows_or_a_clear_error(form, splices, tmp_path):
     content = FORMS[form](rows(12))

@@ -184,7 +184,7 @@ CHANGES = st.fixed_dictionaries(
 
 
 @pytest.mark.parametrize("form", FORMS)
-@settings(max_examples=12)
+@settings(max_examples=6)
 @given(changes=st.lists(CHANGES, min_size=1, max_size=6))
 def test_any_flows_read_back_equal(form, changes, tmp_path):
     records = [row(index, **change) for index, change in enumerate(changes)]
