@@ -33,7 +33,6 @@ def test_a_short_log_is_enough_with_no_options_and_is_marked_as_extrapolated(off
     assert "Beacon" in zeekml("score", attacked).stdout
 
 
-@pytest.mark.usefixtures("quick_training")  # for the other seed; the pipe has a process of its own
 def test_same_seed_gives_same_model_from_a_pipe_and_earlier_versions_stay(monday, model_folder, tmp_path):
     folder = shutil.copytree(model_folder, tmp_path / "model")
     command = [sys.executable, "-m", "zeekml", "train", "-", "--model", folder, "--device", "cpu"]
