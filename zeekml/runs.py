@@ -126,8 +126,11 @@ class Continuation:
         middle = float(np.median(opening)) + _ROTATION * (len(opening) == _OPENING)
         earlier = [run for run in runs if opening[0] - _LONGEST_GAP < run.last < middle]
         # After a clock was set back, the next log of a series has the same hour as the last, and other flows.
-        series = [run for run in runs if run.parent and middle <= run.last < middle + _LONGEST_TIMEOUT]
-        series = [run for run in series if opening[0] < run.last - _LEAST_STEP]
+        series = [
+            run
+            for run in runs
+            if run.parent and middle <= run.last < middle + _LONGEST_TIMEOUT and opening[0] < run.last - _LEAST_STEP
+        ]
         earlier += series if all(sample.isdisjoint(run.sample) for run in series) else []
         return max(earlier, key=lambda run: (run.last, run.remembered), default=None)
 

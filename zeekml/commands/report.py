@@ -7,6 +7,7 @@ import click
 
 from zeekml.commands import options
 from zeekml.logs.columns import Names
+from zeekml.units import counted
 lazy from zeekml.commands.output_file import check_outputs, output_file
 lazy from zeekml.commands.scoring import engine_maker
 lazy from zeekml.commands.terminal import progress_bars, warn
@@ -14,7 +15,6 @@ lazy from zeekml.incidents.evidence_store import EvidenceStore
 lazy from zeekml.logs.reader import open_log
 lazy from zeekml.report.incidents import find_incidents
 lazy from zeekml.report.report import write_report
-lazy from zeekml.units import counted
 
 
 @click.command()

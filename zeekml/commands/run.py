@@ -5,10 +5,10 @@ import os
 import re
 import signal
 import threading
+from dataclasses import replace
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
-lazy from dataclasses import replace
 
 import click
 
