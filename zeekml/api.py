@@ -6,12 +6,12 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import pandas as pd
 
 from zeekml.engine import Engine
 from zeekml.errors import ZeekmlError
+from zeekml.homes import expand_home
 from zeekml.incidents.allowlist import Rule, read_allowlist
 from zeekml.incidents.notice import WHOLE_INCIDENT, Notice
 from zeekml.logs.ahead import read_ahead
@@ -56,7 +56,7 @@ class Model:
 
     def save(self, folder: Place) -> int:
         """Add it to a model folder as the version in use, and return its number."""
-        use_version(_path(folder), version := save_model(self._parts, _path(folder)))
+        use_version(expand_home(folder), version := save_model(self._parts, expand_home(folder)))
         return version
 
     def score(
@@ -128,7 +128,7 @@ def hunt(
 
 def load(folder: Place, *, device: str = "auto") -> Model:
     """Load the version in use from a model folder, or the one whose own folder this is."""
-    for shortfall in model_shortfalls(parts := load_model(_path(folder), prepare_device(device))):
+    for shortfall in model_shortfalls(parts := load_model(expand_home(folder), prepare_device(device))):
         warnings.warn(shortfall, stacklevel=2)
     return Model(parts)
 
@@ -144,9 +144,9 @@ def _score(log: Iterable[Flows], engine: Engine) -> Scored:
 
 
 def _rules(allowlist: Place | None) -> tuple[Rule, ...]:
-    if allowlist and not _path(allowlist).is_file():
+    if allowlist and not expand_home(allowlist).is_file():
         raise ZeekmlError(f"{allowlist}: no such file")
-    return read_allowlist(_path(allowlist)) if allowlist else ()
+    return read_allowlist(expand_home(allowlist)) if allowlist else ()
 
 
 def _notice_frame(notices: list[Notice], *more: str) -> pd.DataFrame:
@@ -167,14 +167,10 @@ def _opened(
         yield (log := FrameLog(from_pandas(traffic, names), names))
     else:
         paths = [traffic] if isinstance(traffic, str | os.PathLike) else traffic
-        with open_log([str(_path(path)) for path in paths], since, until, names) as log:
+        with open_log([str(expand_home(path)) for path in paths], since, until, names) as log:
             yield log
     if damage := log.damage.describe():
         warnings.warn("\n".join(damage), stacklevel=4)
-
-
-def _path(place: Place) -> Path:
-    return Path(place).expanduser()
 
 
 def _listed(values: str | Iterable[str]) -> list[str]:

@@ -1,7 +1,6 @@
 """Options that several commands share."""
 
 import math
-import os
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 import click
 
 from zeekml.errors import ZeekmlError
+from zeekml.homes import user_folder
 from zeekml.logs.columns import Names
 from zeekml.models.kinds import DEFAULT_DETECTORS, DETECTORS, SCORERS, choose_detectors, choose_scorers
 from zeekml.units import parse_span, parse_time
@@ -84,16 +84,12 @@ def logs(command: Command) -> Command:
     return paths(since(until(columns(command))))
 
 
-def _default_model_folder() -> Path:
-    return Path(os.environ.get("XDG_DATA_HOME") or Path.home() / ".local" / "share", "zeekml", "model")
-
-
 model = click.option(
     "--model",
     "folder",
     type=click.Path(path_type=Path),
     metavar="DIR",
-    default=_default_model_folder,
+    default=lambda: user_folder("XDG_DATA_HOME", "~/.local/share") / "model",
     help="The model folder.  [default: ~/.local/share/zeekml/model]",
 )
 device = click.option(
@@ -130,17 +126,11 @@ local_nets = click.option(
     metavar="NETS|FILE",
     help="The site's networks, separated by commas, or zeekctl's networks.cfg.  [default: as the log marks them]",
 )
-
-
-def _default_state_folder() -> Path:
-    return Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local" / "state", "zeekml")
-
-
 state = click.option(
     "--state",
     type=click.Path(file_okay=False, path_type=Path),
     metavar="DIR",
-    default=_default_state_folder,
+    default=lambda: user_folder("XDG_STATE_HOME", "~/.local/state"),
     help="The state folder.  [default: ~/.local/state/zeekml]",
 )
 allowlist = click.option(
