@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from zeekml.errors import ZeekmlError
+from zeekml.homes import nearest_existing
 
 FORMAT, FORMAT_VERSION = "zeekml-model", 3
 _FIRST_RELEASED = 2
@@ -35,21 +36,25 @@ def check_folder(folder: Path) -> None:
     """Called before training too, so that a wrong path does not cost the user the wait."""
     if folder.exists() and not (folder / "versions").is_dir() and (not folder.is_dir() or any(folder.iterdir())):
         raise ZeekmlError(f"{folder} is not a zeekml model folder and is not empty; choose another with --model")
-    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    existing = nearest_existing(folder)
     if not (existing.is_dir() and os.access(existing, os.W_OK)):
         raise ZeekmlError(f"cannot write a model to {folder}: {existing} is not a folder that you may write to")
 
 
 def list_versions(folder: Path) -> list[int]:
+    for place in (folder, folder / "versions"):
+        if place.is_dir() and not os.access(place, os.R_OK | os.X_OK):
+            raise ZeekmlError(f"the model in {folder} is closed to this user; run as the user who trained it")
     return sorted(int(path.name) for path in (folder / "versions").glob("*") if path.name.isdecimal())
 
 
 def current_version(folder: Path) -> int:
+    versions = list_versions(folder)
     if (folder / "current").is_file():
         if not re.fullmatch(rb"[0-9]{1,9}", version := (folder / "current").read_bytes().strip()):
             raise ZeekmlError(f"the model in {folder} is damaged: the file `current` does not hold a version number")
         return int(version)
-    if list_versions(folder):
+    if versions:
         raise ZeekmlError(
             f"the model in {folder} is damaged: the file `current`, with a version's number, is missing; "
             "choose one with: zeekml model use"
@@ -64,10 +69,19 @@ def add_version(folder: Path, manifest: dict[str, Any], tensors: bytes) -> int:
     manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, **manifest}
     check_folder(folder)
     draft = folder / "versions" / f".draft-{secrets.token_hex(8)}"
-    draft.mkdir(parents=True)
+    owner = nearest_existing(folder)
+    missing = [place for place in (folder, *folder.absolute().parents) if not place.exists()]
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    draft.parent.mkdir(mode=0o700, exist_ok=True)
+    for place in missing:
+        _give(place, owner)
+    _close(draft.parent, folder)
+    draft.mkdir(mode=0o700)
     try:
         _write(draft / _TENSORS, tensors)
         _write(draft / _MANIFEST, json.dumps(manifest | {"sha256": _checksum(manifest, tensors)}, indent=1).encode())
+        for place in (*draft.iterdir(), draft):
+            _close(place, folder)
         version = 1 + max(list_versions(folder), default=0)
         draft.rename(draft.with_name(str(version)))
     finally:
@@ -147,9 +161,25 @@ def _put_in_use(folder: Path, history: list[int]) -> None:
         draft = folder / f".{name}-{secrets.token_hex(8)}"
         try:
             _write(draft, "".join(f"{version}\n" for version in versions).encode())
+            _close(draft, folder)
             draft.replace(folder / name)
         finally:
             draft.unlink(missing_ok=True)
+
+
+def _close(path: Path, folder: Path) -> None:
+    """A model tells who talks to whom. A group may read it only if the folder is open to that group and no further."""
+    mode = folder.stat().st_mode
+    group = 0 if mode & 0o007 else mode & 0o2070
+    with suppress(OSError):  # another member of the group made it, or the file system has no modes
+        path.chmod(0o700 | group if path.is_dir() else 0o600 | group & 0o060)
+    _give(path, folder)
+
+
+def _give(path: Path, like: Path) -> None:
+    """What root writes in a user's folder must stay open to that user's daemon."""
+    with suppress(OSError):
+        os.chown(path, like.stat().st_uid, like.stat().st_gid, follow_symlinks=False)
 
 
 def _checksum(manifest: dict[str, Any], data: bytes) -> str:

@@ -1,6 +1,7 @@
 """A model's life: versions, retraining, and what a retraining may learn."""
 
 import json
+import os
 import re
 import shutil
 import subprocess
@@ -29,6 +30,27 @@ def folder(model_folder, tmp_path, monkeypatch):
 
 def in_use():
     return [int(line.split()[1]) for line in zeekml("model", "list").stdout.splitlines() if line.startswith("*")]
+
+
+def test_a_model_is_closed_to_other_users_and_to_a_group_that_was_not_given_the_folder(model_folder, model, tmp_path):
+    def modes(folder):
+        return {path.stat().st_mode & 0o077 for path in folder.rglob("*")}
+
+    assert modes(model_folder) == {model_folder.stat().st_mode & 0o077} == {0}
+    for mode, expected in ((0o755, {0}), (0o750, {0o050, 0o040})):
+        (folder := tmp_path / str(mode)).mkdir()
+        folder.chmod(mode)
+        zeekml("model", "use", save_model(model, folder), "--model", folder)
+        assert modes(folder) == expected
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="needs root")
+def test_what_root_trains_in_a_users_folder_is_that_users(model, tmp_path):
+    os.chown(tmp_path, 4321, 4321)
+    zeekml("model", "use", save_model(model, tmp_path / "new/model"), "--model", tmp_path / "new/model")
+    owners = {path.stat().st_uid for path in tmp_path.rglob("*")}
+    os.chown(tmp_path, 0, 0)
+    assert owners == {4321}
 
 
 def test_rollback_returns_to_the_version_that_was_in_use(folder, model):
