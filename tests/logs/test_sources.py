@@ -49,6 +49,15 @@ def test_missing_input_is_named(tmp_path):
     assert "no conn log in this folder" in refusal("inspect", write(tmp_path / "dns.log", "").parent)
 
 
+def test_the_files_of_a_second_filter_are_read_and_rows_in_both_count_once(tmp_path):
+    write(tmp_path / "conn.log", tsv(rows(4)))
+    write(tmp_path / "conn_internal.log", tsv(rows(3, first=3), "conn_internal"))
+    write(tmp_path / "conn-dmz.09:00:00-10:00:00.log.gz", gzip.compress(tsv(rows(2, first=6), "conn-dmz").encode()))
+    write(tmp_path / "conn_notes.txt", "not a log")
+    report = inspect(tmp_path)
+    assert (report["flows"], [each["cause"] for each in report["problems"]]) == (8, ["a copy of an earlier row"])
+
+
 def test_a_conn_log_with_a_prefix_is_found(tmp_path):
     write(tmp_path / "sensor1_conn.log", tsv(rows(2)))
     write(tmp_path / "._conn.log", b"\0\5\26\7")

@@ -9,9 +9,12 @@ from pathlib import Path
 
 from zeekml.errors import ZeekmlError
 
-# conn.log, conn.13:00:00-14:00:00.log.gz, sensor1_conn.log and Corelight's conn_20250805_…; not conn-summary,
-# conn_long, open_conn or hidden files.
-_CONN_NAME = re.compile(r"(\w.*[-_. ])?(?<!open_)conn(_red)?(\.|[-_ ]\(?\d)", re.IGNORECASE)
+# conn.log, conn.13:00:00-14:00:00.log.gz, sensor1_conn.log, Corelight's conn_20250805_… and a second filter's
+# conn_internal.log; not conn-summary, conn_long, conn_burst, open_conn or hidden files.
+_CONN_NAME = re.compile(
+    r"(\w.*[-_. ])?(?<!open_)conn((_red)?(\.|[-_ ]\(?\d)|[-_](?!(summary|long|burst)[-_.]).*\.(log|json))",
+    re.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
