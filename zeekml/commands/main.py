@@ -34,6 +34,13 @@ class _Commands(click.Group):
             return super().invoke(ctx)
         except ZeekmlError as error:
             raise click.ClickException(str(error)) from None
+        except RuntimeError as error:
+            if (torch := sys.modules.get("torch")) and isinstance(
+                error, (torch.OutOfMemoryError, torch.AcceleratorError)
+            ):
+                cause = str(error).partition("\n")[0]
+                raise click.ClickException(f"the GPU failed while in use ({cause}); use --device cpu") from None
+            raise
         except BrokenPipeError:
             raise  # click ends quietly when `head` stops reading
         except OSError as error:

@@ -42,7 +42,10 @@ def write_scores(batches: Iterable[Records], file: IO[bytes], name: Path) -> Non
         with TemporaryDirectory(prefix="zeekml-") as scratch:
             for number, table in tables:
                 table.write_ipc(Path(scratch, f"{number:012}"), compression="lz4")
-            pl.scan_ipc(sorted(Path(scratch).iterdir()), glob=False).sink_parquet(file)
+            try:
+                pl.scan_ipc(sorted(Path(scratch).iterdir()), glob=False).sink_parquet(file)
+            except pl.exceptions.ComputeError as error:  # how it reports a failed write
+                raise OSError(f"{name}: {str(error).rpartition('IO error: ')[2]}") from None
     elif names_json(name):
         file.writelines(table.write_ndjson().encode() for _, table in tables)
     else:
