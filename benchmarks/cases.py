@@ -19,6 +19,7 @@ from zeekml.models.device import prepare_device
 from zeekml.models.kinds import SCORERS
 from zeekml.scoring.findings import NOTABLE, Findings
 from zeekml.scoring.model import Model
+from zeekml.summaries.calls import Calls
 from zeekml_training.learn import Plan, learn
 
 HARMLESS = ("quiet", "renumbered", "moved", "visitor")
@@ -127,7 +128,11 @@ class Trial:
             found["surprise"] /= divisors[found["scorer"]]
             scaled = Findings(found, findings.flows, findings.calls, findings.facts)
             triage, end = Triage(0), float(network.cases[case]["ts"].max())
-            notices = triage.decide(scaled.take(np.flatnonzero(found["surprise"] >= NOTABLE)), end, model, ()).notices
+            scaled = scaled.take(np.flatnonzero(found["surprise"] >= NOTABLE))
+            # Only the findings' own flows are kept, which is enough to tell what is raised.
+            scaled.facts["row"] = np.arange(len(scaled))
+            notices = triage.decide(Calls(scaled.flows, scaled.calls), scaled, end, model, ())[0]
+            notices = [notice for notice in notices if not notice.is_worse]
             if case in HARMLESS:
                 tally.false[network.name, case] = len(notices + triage.crowds.finish(end))
             else:

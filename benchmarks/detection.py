@@ -2,6 +2,7 @@
 
 import copy
 import math
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from functools import reduce
@@ -15,7 +16,13 @@ import click
 import torch
 from torch import Tensor, nn
 
-from benchmarks.cases import LOWEST_SCALE, Scales, Tally, Trial, load_networks, train
+from benchmarks.cases import HARMLESS, LOWEST_SCALE, Scales, Tally, Trial, load_networks, train
+from zeekml.account import Account
+from zeekml.engine import Engine
+from zeekml.incidents.incident import Incident
+from zeekml.incidents.notice import STORY
+from zeekml.logs.addresses import parse_address
+from zeekml.logs.flows import Flows, ends
 from zeekml.models.detector import Detector
 from zeekml.models.kinds import COUNTERS, DEFAULT_DETECTORS
 from zeekml.scoring import hosts, relations
@@ -51,6 +58,40 @@ def default(trials: list[Trial]) -> Iterator[str]:
         yield f"{trial.network.name}: predicted {low:.1f} to {high:.1f} a day; raised {raised} in {days:.2f} days"
     for budget in (0.25, 4, 10):
         yield f"budget {budget}: {_total(trials, notices_per_day=budget)}"
+
+
+def records(trials: list[Trial]) -> Iterator[str]:
+    """Hold the record of each attack's largest incident against the attack's own flows."""
+    counts = Counter[str]()
+    for trial in trials:
+        for case, flows in sorted(trial.network.cases.items()):
+            account, name = Account(Engine(trial.model)), f"{trial.network.name}, {case}"
+            account.add(flows)
+            account.close()
+            if case in HARMLESS:
+                counts.update(f"false {case}{', stories' * (notice.note == STORY)}" for notice in account.notices)
+                continue
+            attack = flows[[uid not in trial.network.harmless_uids for uid in flows["uid"].tolist()]]
+            uids = set(attack["uid"].tolist())
+            if not (hits := [notice for notice in account.notices if notice.uid in uids]):
+                continue
+            largest = max(hits, key=lambda notice: notice.record.flows)
+            record, ends_of = largest.record, (parse_address(largest.src), parse_address(largest.dst))
+            counts.update(
+                ["caught", f"severity {record.severity}"] + ["true to the whole attack"] * _is_true(record, attack)
+            )
+            if largest.evidence["about"] == "relation":  # an attack on three peers is three incidents
+                attack = attack[[flow == ends_of for flow in attack[["orig_h", "resp_h"]].tolist()]]
+            counts.update(["true"] * _is_true(record, attack))
+            if not _is_true(record, attack):
+                early, late = attack["ts"].min() - record.began, record.ended - ends(attack).max()
+                yield f"{name}: {record.flows:,} of {len(attack):,} flows; {early:.0f} s early and {late:.0f} s late"
+    yield f"records: {dict(sorted(counts.items()))}"
+
+
+def _is_true(record: Incident, flows: Flows) -> bool:
+    is_timed = max(abs(flows["ts"].min() - record.began), abs(record.ended - ends(flows).max())) <= 60
+    return bool(is_timed and abs(record.flows / len(flows) - 1) <= 0.1)
 
 
 def ablation(trials: list[Trial]) -> Iterator[str]:
@@ -132,7 +173,7 @@ def held_out(trials: list[Trial]) -> Iterator[str]:
         yield f"{hidden[0]} and its half left out: {_GRID[place]}: {reduce(add, tallies[place]).only(hidden)}"
 
 
-_EXPERIMENTS = {each.__name__: each for each in (default, ablation, contamination, held_out)}
+_EXPERIMENTS = {each.__name__: each for each in (default, records, ablation, contamination, held_out)}
 
 
 @click.command()

@@ -74,6 +74,9 @@ def test_each_units_command_has_only_real_options(unit):
 @pytest.mark.parametrize("name", PAGES)
 def test_each_link_leads_to_a_file_and_a_heading(name):
     for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", PAGES[name].read_text()):
-        text = (PAGES[name].parent / (path or name)).read_text()
-        headings = [heading.lower().replace(" ", "-") for heading in re.findall(r"^#+ (.*)", text, re.MULTILINE)]
+        text = (PAGES[name].parent / (path or name)).read_text(errors="replace")
+        headings = [
+            re.sub("[.,']", "", heading.lower()).replace(" ", "-")
+            for heading in re.findall(r"^#+ (.*)", text, re.MULTILINE)
+        ]
         assert not anchor or anchor in headings, (path, anchor)

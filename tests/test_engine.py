@@ -33,7 +33,7 @@ def outcome(model, batches, shards=1):
 @example(cuts=list(range(1000, 1600)))
 def test_scores_and_notices_do_not_depend_on_where_batches_are_cut(cuts, model, flows):
     notices, scores = outcome(model, np.split(flows, sorted(cuts)))
-    assert len(notices) == 6
+    assert len({notice.incident for notice in notices}) == 6
     assert (notices, scores) == outcome(model, [flows])
 
 

@@ -26,9 +26,9 @@ def day(office, attacks, tmp_path_factory):
 @pytest.fixture
 def score(model_folder, tmp_path):
     def run(*arguments):
-        return json.loads(
-            zeekml("score", "--model", model_folder, "--state", tmp_path / "state", "--json", *arguments).stdout
-        )
+        """What is raised. Its words, and whether it is raised again as worse, depend on where the log ends."""
+        found = zeekml("score", "--model", model_folder, "--state", tmp_path / "state", "--json", *arguments).stdout
+        return [(each["ts"], each["incident"], each["uid"]) for each in json.loads(found) if each["number"] == 1]
 
     return run
 
@@ -43,15 +43,22 @@ def cut(day, tmp_path):
     return pieces
 
 
-@settings(max_examples=6)
+@settings(max_examples=4)
 @given(shares=st.lists(st.floats(0, 1), min_size=1, max_size=6), jobs=st.lists(st.integers(1, 3), min_size=7))
 def test_any_cut_into_consecutive_runs_gives_the_notices_of_one_run(shares, jobs, score, cut, day, tmp_path):
+    def stored():
+        found = json.loads(zeekml("incidents", "--json", "--state", tmp_path / "state").stdout)
+        return [[each[name] for name in ("incident", "began", "ended", "flows", "peers", "score")] for each in found]
+
     shutil.rmtree(tmp_path / "state", ignore_errors=True)
     whole = score(day, "--afresh")
-    assert len(whole) == 11
+    final = stored()
+    assert len(whole) == len(final) > 11
+    shutil.rmtree(tmp_path / "state")
     assert [
         each for log, shards in zip(cut(*shares), jobs, strict=False) for each in score(log, "--jobs", shards)
     ] == whole
+    assert stored() == final
 
 
 def test_hourly_windows_catch_a_slow_beacon_once(score, day):

@@ -31,6 +31,7 @@ from .hunting.hunt import implants
 from .hunting.totals import Totals
 from .parts import Parts, distant
 from .presets import PAPER, SENSOR
+from .profiling import PROFILED, Profiler
 from .replay import replay
 from .sampling import Sampler
 from .selection import prune_correlated, select_by_communities
@@ -63,13 +64,15 @@ def learn(log: Iterable[Flows], survey: Survey, plan: Plan, stage: Stages = no_s
     seed, locality, parts = plan.seed, survey.locality, Parts(log, survey)
     gathered = Gathered(parts, locality, seed, stage("Learning hosts and services"))
     sampler, summariser, clock = Sampler(seed), Summariser(seed), new_clock()
-    totals = Totals(survey, seed)
+    totals, profiler = Totals(survey, seed), Profiler()
     for flows, baseline, part in gathered.with_distant_baselines(stage("Summarising")):
         sampler.add(summariser.summarise(calls := read_calls(flows, locality, clock), baseline), part)
         totals.add(calls)
+        profiler.add(calls)
     del summariser
     # What was there from the start is familiar to every part of the log, so the replay cannot find it.
     residents = implants(totals, plan.rules, plan.device, seed, stage)
+    relation_totals = totals.tables()[0].select(PROFILED)
     del totals
 
     budget = Budget(default_notices_per_day(survey.local_hosts), survey.local_hosts, max(survey.seconds, 1) / DAY)
@@ -84,9 +87,11 @@ def learn(log: Iterable[Flows], survey: Survey, plan: Plan, stage: Stages = no_s
             yield flows, models[part], part
 
     dry_run = replay(unseen(), parts, seed, plan.rules)
+    implanted = [key for lead in residents for key in lead.all_relations.tolist()]
+    model = replace(model, profiles=profiler.profiles(relation_totals, [*implanted, *dry_run.left_out["key"]]))
     if len(dry_run.left_out) or residents:
         gathered.leave_out(dry_run.left_out)
-        gathered.forget([key for lead in residents for key in lead.all_relations.tolist()])
+        gathered.forget(implanted)
         model = replace(model, baseline=gathered.baseline())
     pairs = {(lead.notice.src, lead.notice.dst) for lead in residents}
     suspects = [lead.notice for lead in residents]

@@ -10,10 +10,11 @@ import polars as pl
 
 from zeekml.engine import Engine
 from zeekml.incidents.allowlist import Rule, first_matches
+from zeekml.incidents.ledger import Ledger
 from zeekml.incidents.naming import Named, Type, name_findings
 from zeekml.incidents.notice import Notice
 from zeekml.incidents.tracker import PARTS_OF, Tracker
-from zeekml.incidents.write_up import incident_id, write_up
+from zeekml.incidents.write_up import incident_id, incident_key, retell, write_up
 from zeekml.logs.flows import Direction, Flows
 from zeekml.scoring.budget import THRESHOLDS
 from zeekml.scoring.busy_hosts import BusyHosts
@@ -48,18 +49,20 @@ class Replay:
 
 
 def replay(batches: Iterable[tuple[Flows, Model, int]], parts: Parts, seed: int, rules: tuple[Rule, ...]) -> Replay:
-    engine, tracker, tables = None, Tracker(seed), list[pl.DataFrame]()
+    engine, tracker, ledger, tables = None, Tracker(seed), Ledger(seed), list[pl.DataFrame]()
     suspects, recent = list[Notice](), deque[tuple[Flows, Model]](maxlen=_RECENT_BATCHES)
     for flows, model, part in batches:
         engine = engine or Engine(model)
         engine.model = model
         if part >= PARTS - _RECENT_PARTS:
             recent.append((flows, model))
-        named = name_findings(engine.find(flows).findings)
+        batch, findings, *_ = engine.find(flows)
+        named = name_findings(findings)
         named = named.take(np.flatnonzero(first_matches(rules, named) < 0))
         steps = tracker.add(named, _SUSPICIOUS)
-        first = np.flatnonzero(steps["number"] == 1)[: MAX_LISTED - len(suspects)]
-        suspects += [write_up(steps[row], named, row, 1.0, model.scorers) for row in first.tolist()]
+        for row, entry in ledger.follow(batch, named, steps, 1.0):
+            if steps[row]["number"] == 1 and len(suspects) < MAX_LISTED:
+                suspects.append(write_up(steps[row], named, row, entry, model.scorers))
         tables = [_merge([*tables, _subjects(named, steps, parts)])]
     days = math.ceil(round(parts.seconds * PARTS / DAY, 1))
     room = _room(tables[0], days)
@@ -71,7 +74,8 @@ def replay(batches: Iterable[tuple[Flows, Model, int]], parts: Parts, seed: int,
     worst = tuple(int((each.cast(pl.Int64) - days).clip(0).sum()) for each in by_host)
     left_out = subjects.filter(pl.col("doubt").max().over("incident") >= 1)
     incidents = set(map(incident_id, left_out["incident"].unique()))
-    suspects = [notice for notice in suspects if notice.incident in incidents]
+    entries = [(each, ledger.entry(incident_key(each.incident))) for each in suspects if each.incident in incidents]
+    suspects = [notice if entry is None else retell(notice, entry) for notice, entry in entries]
     return Replay(
         counts,
         worst,

@@ -3,6 +3,7 @@
 @load ./queue
 @load ./batches
 @load ./rows
+@load ./log
 @load ./findings
 @load ./health
 @load ./capture

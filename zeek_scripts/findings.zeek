@@ -1,5 +1,6 @@
 ##! Raising the daemon's findings as notices.
 
+@load ./log
 @load ./queue
 
 module ZeekML;
@@ -13,6 +14,7 @@ const notes: table[string] of Notice::Type = {
 	["ZeekML::Collection"] = Collection,
 	["ZeekML::Lateral_Movement"] = Lateral_Movement,
 	["ZeekML::Inbound_Session"] = Inbound_Session,
+	["ZeekML::Story"] = Story,
 	["ZeekML::Summary"] = Summary,
 	["ZeekML::Drift"] = Drift,
 	["ZeekML::Training_Problem"] = Training_Problem,
@@ -26,7 +28,7 @@ const notes: table[string] of Notice::Type = {
 const late_after = 1min;
 
 # The fields are note, ts, msg and sub; then, for a flow, uid, src, its port, dst and its port.
-function raise(identifier: string, fields: string_vec)
+function raise(identifier: string, fields: string_vec, row: string_vec)
 	{
 	local ts = double_to_time(to_double(fields[1]));
 	local n = Notice::Info($note=notes[fields[0]], $msg=fields[2],
@@ -47,6 +49,8 @@ function raise(identifier: string, fields: string_vec)
 		else if ( n?$sub && network_time() - ts > late_after )
 			n$sub += strftime("; seen at %Y-%m-%d %H:%M:%S %Z", ts);
 		}
+	else if ( |row| == row_size )
+		n$src = to_addr(row[2]);
 
 	NOTICE(n);
 	}
@@ -55,16 +59,23 @@ event message(words: string_vec, body: string) &priority=10
 	{
 	if ( words[0] == "finding" )
 		{
-		local fields = split_string(body, /\t/);
+		# The first line is the notice, and the second is its row of zeekml.log. Either may be missing.
+		local lines = split_string(body, /\n/);
+		local fields = split_string(lines[0], /\t/);
+		local row = |lines| > 1 ? split_string(lines[1], /\t/) : string_vec();
 
 		if ( |fields| >= 4 )
-			raise(words[1], fields);
+			raise(words[1], fields, row);
+
+		if ( |row| == row_size )
+			log_incident(row, notes[row[1]], |fields| >= 4);
 
 		send_to_all(fmt("raised %s", words[1]));
 		}
 	else if ( words[0] == "test" )
 		{
 		local all_there = current_time() - least_heard()$last_hello < takeover_after;
-		send(0, fmt("tested %s %s %s", words[1], protocol, all_there ? "daemon" : "alone"));
+		send(0, fmt("tested %s %s %s", words[1], protocol, all_there ? "daemon" :
+		    "alone"));
 		}
 	}

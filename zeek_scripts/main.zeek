@@ -28,6 +28,8 @@ export {
 		Lateral_Movement,
 		## An outside host holds an unusual session with a local one.
 		Inbound_Session,
+		## Incidents follow one another on a host, or from one host to the next.
+		Story,
 		## Stands for a crowd of notices of one type.
 		Summary,
 		## Traffic that is unlike the network's, and fits no other type.

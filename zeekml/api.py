@@ -5,15 +5,18 @@ import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
 
 import pandas as pd
 
+from zeekml.account import Account
 from zeekml.engine import Engine
 from zeekml.errors import ZeekmlError
 from zeekml.homes import expand_home
 from zeekml.incidents.allowlist import Rule, read_allowlist
-from zeekml.incidents.notice import WHOLE_INCIDENT, Notice
+from zeekml.incidents.incident import Incident
+from zeekml.incidents.notice import Notice
+from zeekml.incidents.ranking import rank_hosts
 from zeekml.logs.ahead import read_ahead
 from zeekml.logs.columns import Names
 from zeekml.logs.flows import Flows, join, places
@@ -37,12 +40,14 @@ Place = str | os.PathLike[str]
 Traffic = pd.DataFrame | Place | Sequence[Place]  # a data frame, or files, folders and globs
 
 _NOTICE_COLUMNS = ("ts", "incident", "type", "msg", "sub", "uid", "src", "dst", "dst_port", "proto", "outcome")
+_HOST_COLUMNS = ["host", "score", "severity", "incidents", "stories"]
 
 
 @dataclass(frozen=True)
 class Scored:
     flows: pd.DataFrame  # each flow's scores, in log order, with its ts and uid
     notices: pd.DataFrame  # `outcome` is raised, summarised or muted
+    hosts: pd.DataFrame  # those with a raised incident, the worst first
 
 
 class Model:
@@ -122,8 +127,7 @@ def hunt(
     with _opened(traffic, columns) as log:
         survey = log.read_with(lambda: survey_log(log, parse_local_nets(_listed(local_nets))))
         leads = find_leads(log, survey, rules, prepare_device(device), seed).listed
-    frame = _notice_frame([lead.notice for lead in leads], *WHOLE_INCIDENT)
-    return frame.assign(began=to_times(frame["began"]), ended=to_times(frame["ended"]))
+    return _notice_frame([lead.notice for lead in leads])
 
 
 def load(folder: Place, *, device: str = "auto") -> Model:
@@ -134,13 +138,13 @@ def load(folder: Place, *, device: str = "auto") -> Model:
 
 
 def _score(log: Iterable[Flows], engine: Engine) -> Scored:
-    parts, notices = [], []
-    for flows in read_ahead(log):
-        result = engine.process(flows)
-        parts.append(score_records(flows, result.scores))
-        notices += result.notices + result.unraised
+    account = Account(engine)
+    parts = [score_records(flows, account.add(flows).scores) for flows in read_ahead(log)]
+    account.close()
     scores = pd.DataFrame({column.name: column.to_numpy() for column in score_table(_as_filed(parts))})
-    return Scored(_with_times(scores), _notice_frame(sorted(notices + engine.finish(), key=lambda each: each.ts)))
+    notices = sorted([*account.notices, *account.unraised], key=lambda notice: notice.ts)
+    hosts = pd.DataFrame([host.as_json() for host in rank_hosts(account.notices)], columns=_HOST_COLUMNS)
+    return Scored(_with_times(scores, "ts"), _notice_frame(notices), hosts)
 
 
 def _rules(allowlist: Place | None) -> tuple[Rule, ...]:
@@ -149,8 +153,9 @@ def _rules(allowlist: Place | None) -> tuple[Rule, ...]:
     return read_allowlist(expand_home(allowlist)) if allowlist else ()
 
 
-def _notice_frame(notices: list[Notice], *more: str) -> pd.DataFrame:
-    return _with_times(pd.DataFrame([notice.as_json() for notice in notices], columns=[*_NOTICE_COLUMNS, *more]))
+def _notice_frame(notices: list[Notice]) -> pd.DataFrame:
+    columns = [*_NOTICE_COLUMNS, *(field.name for field in fields(Incident))]
+    return _with_times(pd.DataFrame([notice.as_json() for notice in notices], columns=columns), "ts", "began", "ended")
 
 
 def _as_filed(parts: list[Records]) -> Records:
@@ -177,5 +182,5 @@ def _listed(values: str | Iterable[str]) -> list[str]:
     return [values] if isinstance(values, str) else list(values)
 
 
-def _with_times(frame: pd.DataFrame) -> pd.DataFrame:
-    return frame.assign(ts=to_times(frame["ts"]))
+def _with_times(frame: pd.DataFrame, *columns: str) -> pd.DataFrame:
+    return frame.assign(**{name: to_times(frame[name]) for name in columns})

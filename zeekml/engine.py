@@ -20,6 +20,7 @@ from zeekml.tables import Table
 
 
 class Found(NamedTuple):
+    batch: Calls  # with their marks
     findings: Findings
     scores: Scores  # empty unless they were asked for
     tallies: dict[str, int]  # the summaries of `relations` and `hosts`, and the former that are `of_new_hosts`
@@ -29,8 +30,6 @@ class Found(NamedTuple):
 class Result:
     notices: list[Notice]
     unraised: list[Notice]  # muted or summarised
-    findings: Findings  # those that no rule muted
-    steps: Table  # what each of them did to its incident
     scores: Scores
     tallies: dict[str, int]
 
@@ -53,6 +52,7 @@ class _Shard:
         scores = self._latest.of(batch.calls, summaries, scored, model.budget.threshold) if self._latest else {}
         tallies = {"relations": len(summaries.facts), "hosts": len(summaries.host_rows)}
         return Found(
+            batch,
             model.busy_hosts.discount(findings),
             scores,
             tallies | {"of_new_hosts": int(summaries.facts["is_new_host"].sum())},
@@ -82,8 +82,8 @@ class Engine:
         return [{"clock": self._clock, **shard.tables()} for shard in self._shards]
 
     def process(self, flows: Flows) -> Result:
-        findings, scores, tallies = self.find(flows)
-        return Result(*self.triage.decide(findings, self._now, self.model, self.rules), scores, tallies)
+        batch, findings, scores, tallies = self.find(flows)
+        return Result(*self.triage.decide(batch, findings, self._now, self.model, self.rules), scores, tallies)
 
     def finish(self) -> list[Notice]:
         """Return the summaries that are owed when a log ends."""
@@ -100,6 +100,7 @@ class Engine:
             rows = np.flatnonzero(owners == shard)
             found = self._shards[shard].find(batch.take(rows), self.model)
             found.findings.facts["row"] = rows[found.findings.facts["row"]]
+            batch.calls["marks"][rows] = found.batch.calls["marks"]
             return found
 
         parts = list(self._threads.map(find_in, range(len(self._shards))))
@@ -108,7 +109,7 @@ class Engine:
             for name, values in part.scores.items():
                 scores[name][owners == shard] = values
         tallies = {name: sum(part.tallies[name] for part in parts) for name in parts[0].tallies}
-        return Found(Findings.merge([part.findings for part in parts]), scores, tallies)
+        return Found(batch, Findings.merge([part.findings for part in parts]), scores, tallies)
 
     @property
     def _now(self) -> float:

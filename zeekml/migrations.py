@@ -64,6 +64,12 @@ def upgrade_state(version: int, tensors: Tensors) -> Tensors:
             upgraded[f"{table}.period"],
         )
         upgraded[f"{table}.returned"] = upgraded[f"{table}.spell"]
+        # An open incident's record goes on from its relation's count, which is the last streak's first total.
+        streaks, totals = table.replace("relations", "streaks"), np.zeros((len(nothing), 4, 4), np.float32)
+        totals[:, -1, 0] = upgraded[f"{table}.flows"]
+        upgraded |= {streaks + field: upgraded[table + field] for field in ("", ".key", ".worth")}
+        upgraded |= {f"{streaks}.ended": upgraded[f"{table}.latest"], f"{streaks}.totals": totals}
+        upgraded[f"{streaks}.began"] = upgraded[f"{table}.first"][:, None]
     for table in upgraded.keys() & {"incidents", "muted_incidents"}:
         highest = upgraded[f"{table}.peaks"].max((1, 2), initial=0)
         upgraded[f"{table}.peaks"] = np.outer(highest, np.array(SCORERS) == COUNTERS)
@@ -71,7 +77,18 @@ def upgrade_state(version: int, tensors: Tensors) -> Tensors:
     return upgraded
 
 
-def upgrade_evidence(evidence: dict[str, Any]) -> dict[str, Any]:
+def upgrade_notice(fields: dict[str, Any]) -> dict[str, Any]:
+    """Format 1 has no record of an incident's flows, so its count stays 0."""
+    if "record" in fields:
+        return fields
+    evidence = _upgrade_evidence(fields["evidence"])
+    host, ends = evidence.get("host", ""), {fields["src"], fields["dst"]}
+    record = {"began": evidence.get("began", fields["ts"]), "ended": fields["ts"], "severity": "medium", "host": host}
+    record |= {"score": evidence.get("score", 0.0), "peers": sorted(ends - {host, ""})}
+    return fields | {"evidence": evidence, "record": record}
+
+
+def _upgrade_evidence(evidence: dict[str, Any]) -> dict[str, Any]:
     if "behaviour" not in evidence:  # only format 1 has it, and not for a summary
         return evidence
     measures, behaviour = evidence["measures"], evidence["behaviour"]

@@ -112,7 +112,7 @@ class Continuation:
                 merge_changes(tables[key], shard[key], worths, np.uint64(seed))
         for folder in (self._folder.parent, self._folder):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        tables |= self.engine.triage.tables() | {"recent": self._recent}
+        tables |= self._common_tables()
         save_state(self._folder / name, tables, asdict(run) | self.engine.triage.to_save())
         _prune(self._folder, self._runs.values(), keep=(name, parent))
 
@@ -136,10 +136,13 @@ class Continuation:
 
     def _restore(self, path: Path) -> None:
         first, *others = self.engine.summary_tables()
-        restore_tables(path, first | self.engine.triage.tables() | {"recent": self._recent})
+        restore_tables(path, first | self._common_tables())
         for tables in others:  # each shard takes all, and touches only its own hosts' entries
             restore_tables(path, tables)
         self.engine.triage.restore(read_record(path))
+
+    def _common_tables(self) -> dict[str, Table]:
+        return self.engine.triage.tables() | self.engine.triage.ledger.tables() | {"recent": self._recent}
 
     @staticmethod
     def _shared(engine: Engine) -> dict[str, Table]:

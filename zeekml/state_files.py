@@ -36,7 +36,8 @@ def save_state(path: Path, tables: Mapping[str, Table], record: dict[str, Any]) 
     for name, table in tables.items():
         fields = table.dtype.names or ()
         tensors[name] = slots = np.flatnonzero(table[fields[0]])
-        tensors |= {f"{name}.{field}": table[field][slots] for field in fields}
+        used = table.take(slots)
+        tensors |= {f"{name}.{field}": used[field].copy() for field in fields if used[field].any()}
     draft = path.with_suffix(".draft")
     try:
         save_file(tensors, draft, {"record": json.dumps({"format_version": FORMAT_VERSION, **record})})

@@ -10,6 +10,7 @@ import torch
 from safetensors.numpy import load, save
 
 from zeekml.baseline.baseline import SEEN, HostBaseline, make_baseline
+from zeekml.baseline.profiles import read_profiles
 from zeekml.errors import ZeekmlError
 from zeekml.logs.locality import Locality
 from zeekml.migrations import Tensors, upgrade_model
@@ -40,6 +41,7 @@ def save_model(model: Model, folder: Path) -> int:
     if of_hosts := model.host_baseline:
         tensors["hosts.keys"] = of_hosts.hosts
         tensors |= {f"hosts.usual.{each.name}": of_hosts.usual[:, at].copy() for at, each in enumerate(HOST_MEASURES)}
+    tensors |= model.profiles.to_tensors() if model.profiles else {}
     manifest: dict[str, Any] = {
         "seed": model.seed,
         "budget": asdict(model.budget),
@@ -69,6 +71,7 @@ def load_model(folder: Path, device: torch.device, notices_per_day: float | None
         budget=Budget(**manifest["budget"]).of(notices_per_day),
         seed=manifest["seed"],
         training=manifest["training"],
+        profiles=read_profiles(tensors),
         version=stored.name,
     )
 

@@ -34,12 +34,10 @@ def test_explain_shows_observed_against_usual_and_the_model(score, model_folder)
     output = zeekml("explain", beacon["uid"]).stdout
     assert beacon["msg"] in output
     assert f"{model_folder}/versions/1" in output
-    count = beacon["msg"].split(" times")[0].split()[-1]
-    assert ["calls", count, "0"] in [line.split() for line in output.splitlines()]
+    assert re.search(r"\n  calls +1\d\d +0\n", output)
+    assert "Traffic:   200 flows; " in output
     assert zeekml("explain", beacon["sub"].split()[1].rstrip(",")).stdout == output
-    assert json.loads(zeekml("explain", "--json", beacon["uid"]).stdout)[0]["evidence"]["measures"]["flows"] == int(
-        count
-    )
+    assert json.loads(zeekml("explain", "--json", beacon["uid"]).stdout)[0]["flows"] == 200
 
 
 @pytest.mark.parametrize(("tool", "prefix"), [("awk", "id."), ("jq", "id."), ("jq", "id_")])

@@ -128,7 +128,7 @@ def test_a_lead_can_be_explained_and_muted(office, log_with):
 def test_the_page_and_the_python_call_give_the_same_leads(office, log_with, tmp_path):
     calls = implant(office.workstations[0]).with_columns(uid="<b>" + pl.col("uid"))
     leads = hunt(log := log_with(calls), "--report", page := tmp_path / "hunt.html", "--top", 1000)
-    assert f"Flows: {len(calls)} in" in page.read_text()
+    assert f"<td>{len(calls)} flows;" in page.read_text()
     assert f"&lt;b&gt;{calls['uid'][0][3:]}" in page.read_text()
     assert calls["uid"][0] not in page.read_text()
     frame = api.hunt(log)

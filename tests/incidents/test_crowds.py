@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from tests.support import read_notices, zeekml
 from zeekml.incidents.crowds import Crowds
+from zeekml.incidents.incident import Incident
 from zeekml.incidents.notice import Notice
 from zeekml.simulator.conn_log import write_conn_log
 from zeekml.simulator.office import MONDAY
@@ -54,6 +55,7 @@ def test_every_notice_is_raised_or_counted_in_a_summary_wherever_batches_are_cut
             "ZeekML::Beacon",
             "",
             f"Z{index}",
+            Incident(ts, ts),
             src=f"h{host}",
             dst=f"p{peer}",
             proto="tcp",

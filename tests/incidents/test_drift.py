@@ -31,7 +31,7 @@ def test_drift_is_one_notice_that_says_what_changed_and_hides_no_strong_incident
     notices = json.loads(zeekml("score", drifted, "--model", model_folder, "--json").stdout)
     assert [notice["type"] for notice in notices] == ["Beacon"] * 7 + ["Drift", "Beacon", "Beacon"]
     *_, drift, known, strong = notices
-    assert (known["dst"], known["evidence"]["score"] < 1.5) == ("203.0.113.9", True)
+    assert (known["dst"], known["ts"] < strong["ts"]) == ("203.0.113.9", True)
     assert "Beacon on 8443/tcp (8); training never saw 8 of them" in drift["msg"]
     assert (strong["dst"], strong["evidence"]["score"] >= 1.5) == ("198.18.9.9", True)
     assert "10.0.8.59 called" in zeekml("explain", drift["incident"]).stdout

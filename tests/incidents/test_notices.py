@@ -31,7 +31,7 @@ def notices_with(office, model_folder, tmp_path):
         ("scan", "Scan", "usual for this host: at most"),
         ("beacon", "Beacon", " s; no host here used that address and port before"),
         ("upload", "Unusual_Transfer", "sent 2 GB to 203.0.113.77 on 443/tcp in 40 min; the usual peak is"),
-        ("flood", "Flood", "Outside hosts"),
+        ("flood", "Flood", "2,000 outside hosts"),
     ],
 )
 def test_an_attack_raises_one_notice_that_names_one_of_its_flows(name, note, words, attacks, notices_with):
@@ -63,15 +63,14 @@ def test_retries_to_a_familiar_service_and_outsiders_knocking_raise_nothing(noti
 def test_a_beacons_sentence_has_its_true_count_and_period_in_ipv6_too(notices_with):
     calls = flows(NINE + 90 * np.arange(300), "fd00:1::10", "2a0b:1::9", 443, duration=1, sent=500, received=700)
     (notice,) = notices_with(calls)
-    count = calls["uid"].index_of(notice["uid"]) + 1
-    assert notice["msg"].startswith(f"fd00:1::10 called 2a0b:1::9 on 443/tcp {count} times in ")
+    assert notice["msg"].startswith("fd00:1::10 called 2a0b:1::9 on 443/tcp 300 times in 7.5 h")
     assert "every 90 s" in notice["msg"]
 
 
 def test_a_rhythm_that_only_the_last_calls_have_is_not_claimed_for_all(notices_with):
     starts = NINE + np.concatenate([[0, 600, 9000], 4 * HOUR + 3 * np.arange(60)])
     (notice,) = notices_with(flows(starts, "10.0.1.10", "203.0.113.8", 443, duration=1, sent=500, received=700))
-    assert " times in 4 h, lately every 3 s;" in notice["msg"]
+    assert " times in 4 h, at times every 3 s;" in notice["msg"]
 
 
 def test_one_incident_hides_neither_another_on_the_same_host_nor_its_own_return(notices_with):
@@ -81,7 +80,7 @@ def test_one_incident_hides_neither_another_on_the_same_host_nor_its_own_return(
     notices = notices_with(
         guessing(NINE, FILE_SERVER), guessing(NINE + 100, WEB_SERVER), guessing(NINE + DAY / 2, FILE_SERVER)
     )
-    assert [notice["dst"] for notice in notices] == [FILE_SERVER, WEB_SERVER, FILE_SERVER]
+    assert [notice["dst"] for notice in notices] == [FILE_SERVER, WEB_SERVER, "-", FILE_SERVER]  # and their story
 
 
 def test_answered_calls_to_one_workstation_after_another_are_a_scan(notices_with):
@@ -95,7 +94,7 @@ def test_answered_calls_to_one_workstation_after_another_are_a_scan(notices_with
 def test_a_floods_sentence_counts_the_burst_and_not_the_hours_before_it(notices_with):
     starts = NINE + np.concatenate([[0, 60], 4 * HOUR + 0.01 * np.arange(400)])
     (notice,) = notices_with(flows(starts, "10.0.1.10", "203.0.113.8", 8443, sent=10 * np.arange(402) % 700 * 3))
-    assert re.search(r" \d\d times in (one minute|2 minutes)", notice["msg"])
+    assert " 400 times in 4 s" in notice["msg"]
 
 
 def test_a_tunnel_through_the_usual_resolver_is_lookups_that_no_call_followed(notices_with):
@@ -103,4 +102,4 @@ def test_a_tunnel_through_the_usual_resolver_is_lookups_that_no_call_followed(no
     lookups = flows(NINE + 1.2 * np.arange(3000), "10.0.1.12", RESOLVER, 53, proto="udp", service="dns", sent=sizes)
     (notice,) = notices_with(lookups)
     assert notice["note"] == "ZeekML::Other"
-    assert re.search(r"DNS lookups that no call followed [\d,]+ \(usual \d+\)", notice["sub"])
+    assert re.search(r"made 3,0\d\d DNS lookups at 10.0.0.2 in 60 min, far more than its other traffic", notice["msg"])

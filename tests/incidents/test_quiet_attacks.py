@@ -43,7 +43,7 @@ def notices_with(office, model_folder, tmp_path):
     ("name", "kind", "words", "scorer"),
     [
         ("slow beacon", "Beacon", " min; no host here used that address and port before", "sovae"),
-        ("rotating beacon", "Beacon", "lone calls of one size to changing new addresses", "cnn_bilstm_ae"),
+        ("rotating beacon", "Beacon", "made calls of one size to 60 addresses", "cnn_bilstm_ae"),
         ("lateral movement", "Lateral_Movement", "5985/tcp, a port for remote administration", "sovae"),
         ("shell", "Long_Connection", "on 4444/tcp for 8 h, sending 60 kB", "sovae"),
         ("drip", "Unusual_Transfer", " MB to 192.0.2.200 on 443/tcp", "sovae"),
@@ -72,7 +72,7 @@ def test_a_quiet_attack_is_one_notice_and_is_one_models_work(name, kind, words, 
         ),
         (
             "Unusual_Transfer",
-            "to new addresses, a little to each",
+            "MB to 50 addresses",
             web(ONCE + 200 * np.arange(50), HOST, public_addresses(random, 50), sent=random.uniform(2e5, 9e5, 50)),
         ),
         (
@@ -84,7 +84,7 @@ def test_a_quiet_attack_is_one_notice_and_is_one_models_work(name, kind, words, 
         ),
         (
             "Scan",
-            "probes of local addresses",
+            "probed 60 addresses (first 10.0.6.0) on 22/tcp in 9.8 h",
             flows(START + 600 * np.arange(60), HOST, [f"10.0.6.{n}" for n in range(60)], 22, state="S0"),
         ),
     ],
@@ -158,7 +158,11 @@ def test_a_trained_model_beats_an_untrained_one(model, office, quiet, tmp_path):
     write_conn_log(tmp_path / "conn.log", office.hours(range(24, 48)), list(quiet.values()))
     names = {uid.encode(): name for name, attack in quiet.items() for uid in attack["uid"]}
     trained, zeroed = (
-        [names.get(notice.uid) for notice in Engine(each).process(read(tmp_path / "conn.log")).notices]
+        [
+            names.get(notice.uid)
+            for notice in Engine(each).process(read(tmp_path / "conn.log")).notices
+            if notice.number == 1
+        ]
         for each in (model, zero_weights(model))
     )
     assert sorted(trained) == sorted(quiet)

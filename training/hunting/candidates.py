@@ -6,6 +6,7 @@ from itertools import product, starmap
 
 import polars as pl
 
+from zeekml.incidents.counting import LISTED
 from zeekml.incidents.naming import Type
 from zeekml.logs.flows import Direction
 
@@ -96,7 +97,10 @@ def _with_roles(relations: pl.DataFrame) -> pl.DataFrame:
 
 
 def _spread(rows: pl.DataFrame, shape: Shape, *by: str, **more: pl.Expr) -> pl.DataFrame:
+    peers, ports = pl.concat_list(ENDS[2:]), pl.concat_list("resp_p", "proto")
     members = {"relations": pl.col("relation"), "pairs": pl.col("pair")}
+    for name, values in (("peer", peers), ("port", ports)):
+        members |= {f"{name}s": values.unique(maintain_order=True).head(LISTED), f"{name}_count": values.n_unique()}
     return merge(rows, *by, **members, **more).with_columns(shape=pl.lit(shape))
 
 

@@ -61,6 +61,6 @@ def implants(totals: Totals, rules: tuple[Rule, ...], device: torch.device, seed
 
 
 def _is_implant(notice: Notice) -> bool:
-    evidence = notice.evidence
+    evidence, record = notice.evidence, notice.record
     is_strong = evidence["score"] >= _IMPLANT.get(Type[notice.kind], math.inf)
-    return bool(is_strong and evidence["measures"]["is_outbound"] and evidence["ended"] - evidence["began"] >= _LASTS)
+    return bool(is_strong and evidence["measures"]["is_outbound"] and record.ended - record.began >= _LASTS)

@@ -8,9 +8,10 @@ import numpy as np
 import polars as pl
 
 from zeekml.incidents.allowlist import Rule, muted_notices
+from zeekml.incidents.incident import Incident, Severity, severity_of, techniques_of
 from zeekml.incidents.lead import Lead
 from zeekml.incidents.naming import Type
-from zeekml.incidents.notice import WHOLE_INCIDENT, Notice, shared_incident
+from zeekml.incidents.notice import Notice, shared_incident
 from zeekml.logs.addresses import to_ip
 from zeekml.logs.flows import Direction, Proto, port_name
 from zeekml.logs.survey import Survey
@@ -81,6 +82,7 @@ def _write_up(row: Row) -> Notice:
         note=f"ZeekML::{kind.name}",
         msg=msg if row["shape"] == Shape.PROBES else f"{msg}; {_company(row)}",
         incident=incident,
+        record=_record(row, kind, *((dst, src) if inbound else (src, dst))),
         sub=f"incident {incident}, score {row['score']:.2f}: " + ", ".join(" ".join(each) for each in reasons),
         uid=row["uid"],
         src=src,
@@ -92,12 +94,29 @@ def _write_up(row: Row) -> Notice:
             "lead": True,
             "about": "relation" if is_one else "host",
             "host": dst if inbound else src,
-            **{name: row[name] for name in WHOLE_INCIDENT},
+            **{name: row[name] for name in ("began", "score")},
             "detectors": {TITLES[SOVAE]: row["score"]},
             "drivers": [[label, observed, ""] for label, observed in reasons],
             "measures": {"is_turned": float(row["is_turned"]), "is_inbound": float(inbound)}
-            | {name: float(row[name]) for name in (*SIZES, "is_outbound", "bytes_sent", "bytes_received")},
+            | {name: float(row[name]) for name in (*SIZES, "is_outbound", "is_internal", "is_access")},
         },
+    )
+
+
+def _record(row: Row, kind: Type, host: str, peer: str) -> Incident:
+    traits = {"is_internal": row["is_internal"], "is_login": row["is_access"], "is_lookup": row["is_lookup"]}
+    return Incident(
+        **{name: row[name] for name in ("began", "ended", "score", "flows")},
+        severity=severity_of(kind, row["score"]) if row["score"] >= 1 else Severity.LOW,
+        host=host,
+        failed_flows=row["failures"],
+        bytes_sent=round(row["bytes_sent"]),
+        bytes_received=round(row["bytes_received"]),
+        peers=[str(to_ip(*address)) for address in row["peers"] or ()] or [peer],
+        peer_count=row["peer_count"] or 1,
+        ports=[port_name(*port) for port in row["ports"] or ()] or [_port(row)],
+        port_count=row["port_count"] or 1,
+        techniques=techniques_of(kind, is_spread=row["shape"] != Shape.RELATION, **traits),
     )
 
 

@@ -7,12 +7,13 @@ import click
 
 from zeekml.commands import options
 from zeekml.logs.zeek_tsv import escape
-from zeekml.units import MINUTE, format_time
+from zeekml.units import counted, format_duration, format_size, format_time
+lazy from zeekml.commands.listing import describe_incident
 lazy from zeekml.incidents.evidence_store import EvidenceStore
+lazy from zeekml.incidents.filters import flow_filters
+lazy from zeekml.incidents.incident import Incident, describe_techniques, listed
 lazy from zeekml.incidents.notice import Notice
-lazy from zeekml.incidents.scope import scope_of
-
-_TURNED = {"id.orig_h": "id.resp_h", "id.resp_h": "id.orig_h", "id.resp_p": "id.orig_p"}
+lazy from zeekml.incidents.ranking import latest_notices
 
 
 @click.command()
@@ -26,24 +27,32 @@ def explain(name: str, state: Path, as_json: bool) -> None:
     """
     evidence = EvidenceStore(state)
     notices = evidence.find(name)
-    members = evidence.summarised_in(notices[-1].incident)
+    latest = notices[-1]
+    members = evidence.summarised_in(latest.incident) + latest_notices(evidence.of_incidents(latest.record.incidents))
     if as_json:
         click.echo(json.dumps([notice.as_json() for notice in notices + members]))
         return
-    latest = notices[-1]
     lines = [f"{format_time(latest.ts)}  {latest.kind}  incident {latest.incident}", f"  {latest.msg}", ""]
     if latest.has_flow:
-        lines += _describe_evidence(latest, notices)
-    lines += [f"{format_time(member.ts)}  {member.incident}  {member.msg}" for member in members]
-    click.echo("\n".join(lines))
+        stories = [story for story in evidence.stories() if latest.incident in story.record.incidents]
+        lines += _describe_evidence(latest, notices, stories)
+    click.echo("\n".join([*lines, *map(describe_incident, members)]))
 
 
-def _jq_field(name: str) -> str:
-    """A site may set Zeek's separator to an underscore, and log shippers nest the keys."""
-    return f'(."{name}" // .{name.replace(".", "_")} // .{name}?)' if "." in name else f".{name}"
+def _describe_record(record: Incident) -> list[str]:
+    failed = f", of which {record.failed_flows:,} failed" * bool(record.failed_flows)
+    return [
+        f"Time:      {format_time(record.began)} to {format_time(record.ended)} "
+        f"({format_duration(record.ended - record.began)})",
+        f"Traffic:   {counted(record.flows, 'flow')}{failed}; {record.host} sent {format_size(record.bytes_sent)} and "
+        f"received {format_size(record.bytes_received)}",
+        f"Peers:     {listed(record.peers, record.peer_count)}",
+        f"Ports:     {listed(record.ports, record.port_count)}",
+        f"ATT&CK:    {describe_techniques(record.techniques)}",
+    ]
 
 
-def _describe_evidence(notice: Notice, history: list[Notice]) -> list[str]:
+def _describe_evidence(notice: Notice, history: list[Notice], stories: list[Notice]) -> list[str]:
     evidence, is_lead = notice.evidence, "lead" in notice.evidence
     detectors = ", ".join(f"{name} {score:.2f}" for name, score in evidence["detectors"].items())
     outcome = notice.outcome
@@ -51,27 +60,21 @@ def _describe_evidence(notice: Notice, history: list[Notice]) -> list[str]:
         outcome = f"muted by the rule: {evidence['rule']}"
     elif "summary" in evidence:
         outcome = f"counted in the summary {evidence['summary']}"
-    fields = scope_of(notice).fields
-    if evidence["measures"]["is_turned"]:  # the log has its ends the other way round
-        fields = {_TURNED.get(name, name): value for name, value in fields.items()}
-    in_json = " and ".join(f"{_jq_field(name)} == {json.dumps(value)}" for name, value in fields.items())
-    in_tsv = " && ".join(f'$c["{name}"] == "{value}"' for name, value in fields.items())
-    if evidence["about"] == "host":  # nothing but the time tells these flows from the host's others
-        since = int(evidence["began"] - MINUTE)
-        in_json, in_tsv = f"{in_json} and .ts >= {since}", f'{in_tsv} && $c["ts"] >= {since}'
     return [
         f"  {'':<44}{'observed':>12}{'' if is_lead else 'usual':>14}".rstrip(),
         *(f"  {label:<44}{observed:>12}{usual:>14}".rstrip() for label, observed, usual in evidence["drivers"]),
         "",
         f"Score:     {evidence['score']:.2f}, where 1 is {'strong' if is_lead else 'the threshold'} ({detectors})",
+        f"Severity:  {notice.record.severity}",
+        *(_describe_record(notice.record) if notice.record.flows else ()),
+        *(f"Story:     {story}" for story in dict.fromkeys(story.incident for story in stories)),
         f"Stood out: since {format_time(evidence['began'])}",
         "Notices:   " + ", ".join(f"{format_time(each.ts)} (uid {escape(each.uid or b'unset')})" for each in history),
         f"Outcome:   {outcome}",
         f"Model:     {evidence['model']}",
         "",
         "Its flows, from a TSV log and from a JSON one:",
-        f"  awk -F'\\t' '/^#fields/ {{for (i = 2; i <= NF; i++) c[$i] = i - 1}} /^#/ {{next}} {in_tsv}' conn.log",
-        f"  jq -c 'select({in_json})' conn.log",
+        *(f"  {command}" for command in flow_filters(notice)),
         "If it is harmless:",
         f"  zeekml mute {notice.incident} --for 30d",
     ]

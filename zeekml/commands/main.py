@@ -11,7 +11,9 @@ import click
 from zeekml.commands.doctor import doctor
 from zeekml.commands.evaluate import evaluate
 from zeekml.commands.explain import explain
+from zeekml.commands.host import host
 from zeekml.commands.hunt import hunt
+from zeekml.commands.incidents import incidents
 from zeekml.commands.inspect import inspect
 from zeekml.commands.model import model
 from zeekml.commands.mute import mute
@@ -50,7 +52,23 @@ class _Commands(click.Group):
 
 @click.group(
     cls=_Commands,
-    commands=[train, score, hunt, report, inspect, explain, mute, model, run, scripts, doctor, evaluate, demo],
+    commands=[
+        train,
+        score,
+        hunt,
+        report,
+        inspect,
+        incidents,
+        host,
+        explain,
+        mute,
+        model,
+        run,
+        scripts,
+        doctor,
+        evaluate,
+        demo,
+    ],
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 @click.version_option(package_name="zeekml", prog_name="zeekml")

@@ -42,17 +42,18 @@ def mute(
         raise click.UsageError("give either a notice's UID or --list")
     path, evidence = options.allowlist_path(allowlist, state), EvidenceStore(state)
     if not name:
-        rules = read_allowlist(path)
+        rules, hits_by_rule = read_allowlist(path), evidence.hits_by_rule()
         click.echo(f"{path} has {counted(len(rules), 'rule')}.")
         for rule in rules:
-            hits = evidence.muted_by(rule.text)
-            latest = f", the last at {format_time(hits[-1].ts)}" if hits else ""
+            hits, last = hits_by_rule.get(rule.text, (0, 0.0))
+            latest = f", the last at {format_time(last)}" if hits else ""
             click.echo(f"{rule.line:>4}: {rule.text}" + f"  # {rule.comment}" * bool(rule.comment))
-            click.echo(f"      muted {counted(len(hits), 'notice')}{latest}; {_describe_expiry(rule.until)}")
+            click.echo(f"      muted {counted(hits, 'notice')}{latest}; {_describe_expiry(rule.until)}")
         return
     notice = evidence.find(name)[-1]
     if not notice.has_flow:
-        raise ZeekmlError(f"{name} is a summary; mute one of the notices that `zeekml explain {name}` lists")
+        kind = "story" if notice.record.incidents else "summary"
+        raise ZeekmlError(f"{name} is a {kind}; mute one of the notices that `zeekml explain {name}` lists")
     line = f"{narrowest_rule(notice, span)}  # " + ": ".join(
         [f"incident {notice.incident}", *[" ".join(comment.split())] * bool(comment)]
     )

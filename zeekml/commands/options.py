@@ -36,6 +36,9 @@ class _Moment(click.ParamType[float]):
             )
 
 
+MOMENT = _Moment()
+
+
 class _Rate(click.FloatRange):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         if math.isnan(rate := super().convert(value, param, ctx)):
@@ -78,8 +81,8 @@ columns = click.option(
 
 def logs(command: Command) -> Command:
     text = "Only flows that end at or after this date or time (UTC unless it has a zone), or so long ago, as 14d."
-    since = click.option("--since", type=_Moment(), default=-math.inf, help=text)
-    until = click.option("--until", type=_Moment(), default=math.inf, help="Only flows that end before this.")
+    since = click.option("--since", type=MOMENT, default=-math.inf, help=text)
+    until = click.option("--until", type=MOMENT, default=math.inf, help="Only flows that end before this.")
     paths = click.argument("logs", nargs=-1, required=True, type=click.Path(readable=False), metavar="LOG...")
     return paths(since(until(columns(command))))
 

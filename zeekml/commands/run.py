@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from zeekml.commands import options
+from zeekml.commands import options, outputs
 from zeekml.logs.columns import Names
 lazy from zeekml.daemon.protocol import Shard
 lazy from zeekml.daemon.service import Settings, run_daemon
@@ -33,9 +33,11 @@ def _parse_shard(context: click.Context, parameter: click.Parameter, text: str) 
 @click.option(
     "--notices",
     type=options.FILE,
-    help="Add notices to this file: TSV, or JSON lines if it is *.json.  "
+    help="Add notices to this file: TSV, or JSON lines if it is *.json or the followed log is JSON.  "
     "[default with --follow or --shadow: notice.log in the state folder]",
 )
+@outputs.notice_format
+@outputs.send
 @click.option("--record", type=options.FILE, help="Add the rows that Zeek sends to this file, for `zeekml score`.")
 @click.option(
     "--shard",
@@ -57,6 +59,8 @@ def run(
     follow: Path | None,
     shadow: bool,
     notices: Path | None,
+    notice_format: str | None,
+    send: tuple[str, ...],
     record: Path | None,
     shard: tuple[int, int],
     notices_per_day: float | None,
@@ -96,6 +100,8 @@ def run(
         origin=origin,
         shadow=shadow,
         notices=notices,
+        notice_format=notice_format,
+        send=send,
         record=record,
         metrics_port=metrics_port and min(metrics_port + shard[0] - 1, 65535),
         names=columns if follow else Names(),

@@ -5,7 +5,7 @@ from typing import Any
 
 import click
 
-from zeekml.commands import options
+from zeekml.commands import options, outputs
 from zeekml.logs.columns import Names
 lazy from zeekml.commands.scoring import Outputs, engine_maker, score_log
 lazy from zeekml.logs.reader import open_log
@@ -14,6 +14,8 @@ lazy from zeekml.logs.reader import open_log
 @click.command()
 @options.logs
 @click.option("--notices", type=options.FILE, help="Write a Zeek notice.log here: TSV, or JSON lines if it is *.json.")
+@outputs.notice_format
+@outputs.send
 @click.option(
     "--scores", type=options.FILE, help="Write each flow's scores here: CSV, unless it is *.parquet or *.json."
 )
@@ -26,6 +28,8 @@ def score(
     until: float,
     columns: Names,
     notices: Path | None,
+    notice_format: str | None,
+    send: tuple[str, ...],
     scores: Path | None,
     as_json: bool,
     afresh: bool,
@@ -38,4 +42,5 @@ def score(
     """
     with open_log(logs, since, until, columns) as log:
         new_engine = engine_maker(with_scores=bool(scores), **scoring)
-        score_log(log, new_engine, scoring["folder"], scoring["state"], Outputs(notices, scores, as_json), afresh)
+        wanted = Outputs(notices, scores, as_json, notice_format, send)
+        score_log(log, new_engine, scoring["folder"], scoring["state"], wanted, afresh)

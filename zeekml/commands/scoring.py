@@ -1,7 +1,6 @@
 """Running a log through the engine, to the terminal and to files."""
 
 import json
-from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
@@ -10,25 +9,29 @@ from pathlib import Path
 
 import click
 
+from zeekml.account import Account
+from zeekml.commands.listing import describe_host_rank
 from zeekml.commands.options import allowlist_path
 from zeekml.commands.output_file import check_outputs, is_stdout, output_file
 from zeekml.commands.terminal import describe_notice, progress_bars, warn
 from zeekml.engine import Engine
 from zeekml.incidents.allowlist import read_allowlist
-from zeekml.incidents.evidence_store import MAX_KEPT, EvidenceStore
-from zeekml.incidents.notice import Notice
+from zeekml.incidents.evidence_store import EvidenceStore
+from zeekml.incidents.ranking import rank_hosts
 from zeekml.logs.flows import places
 from zeekml.logs.locality import parse_local_nets
 from zeekml.logs.order import Spool
 from zeekml.logs.reader import ConnLog
-from zeekml.mismatch import Mismatch
 from zeekml.models.device import prepare_device
+from zeekml.outputs.messages import Messenger
 from zeekml.outputs.notice_log import NoticeFormat
-from zeekml.outputs.score_files import score_records, write_scores
+from zeekml.outputs.score_files import names_json, score_records, write_scores
 from zeekml.runs import Continuation
 from zeekml.scoring.describe import model_shortfalls
 from zeekml.store import load_model
 from zeekml.units import counted
+
+_HOSTS_SHOWN, _SENDING_SECONDS = 5, 120
 
 
 def engine_maker(
@@ -55,32 +58,31 @@ class Outputs:
     notices: Path | None = None
     scores: Path | None = None
     as_json: bool = False
+    notice_format: str | None = None
+    send: tuple[str, ...] = ()
 
     @property
     def paths(self) -> list[Path]:
         return [path for path in (self.notices, self.scores, Path("-") if self.as_json else None) if path]
 
 
-class _Scored:
+class _Scored(Account):
     """Nothing is told or kept until the whole log is scored, since its last rows may show that it needs sorting."""
 
     def __init__(self, run: Continuation, scores: Spool | None) -> None:
-        self.run, self.scores, self.mismatch = run, scores, Mismatch(run.engine.model)
-        self.notices, self.unraised, self.counts = list[Notice](), deque[Notice](maxlen=2 * MAX_KEPT), Counter[str]()
+        super().__init__(run.engine)
+        self.run, self.scores = run, scores
         for flows in run:
-            result = run.engine.process(flows)
-            self.notices += result.notices
-            self.unraised += result.unraised
-            self.counts.update(notice.outcome for notice in result.unraised)
-            self.mismatch.add(flows, result)
+            result = self.add(flows)
             if scores:
                 scores.add(score_records(flows, result.scores))
-        self.notices += run.engine.finish()
+        self.close()
 
 
 def score_log(
     log: ConnLog, new_engine: Callable[[int | None], Engine], model: Path, state: Path, outputs: Outputs, afresh: bool
 ) -> None:
+    messenger = Messenger(outputs.send)
     check_outputs(outputs.paths, log.paths)
     with ExitStack() as stack:
         files = {path: stack.enter_context(output_file(path)) for path in (outputs.notices, outputs.scores) if path}
@@ -93,11 +95,11 @@ def score_log(
                 return _Scored(run, stack.enter_context(closing(Spool(places))) if outputs.scores else None)
 
             scored = log.read_with(attempt)
-        warnings = EvidenceStore(state).try_to_keep(
-            [*scored.notices, *scored.unraised], scored.run.engine.model.version
-        )
+        warnings = scored.keep(EvidenceStore(state), messenger)
         if outputs.notices:
-            form = NoticeFormat(outputs.notices)
+            form = NoticeFormat(
+                outputs.notice_format == "json" if outputs.notice_format else names_json(outputs.notices)
+            )
             files[outputs.notices].write((form.header() + form.rows(scored.notices) + form.footer()).encode())
         if outputs.scores and scored.scores:
             write_scores(scored.scores, files[outputs.scores], outputs.scores)
@@ -106,6 +108,7 @@ def score_log(
     except OSError as error:
         warnings.append(f"The next log cannot carry on from this one; choose a folder with --state: {error}")
     _tell(scored, outputs, [*log.damage.describe(), *scored.run.remarks, *scored.mismatch.doubts(), *warnings])
+    warn(messenger.close(_SENDING_SECONDS))
 
 
 def _tell(scored: _Scored, outputs: Outputs, warnings: list[str]) -> None:
@@ -117,5 +120,7 @@ def _tell(scored: _Scored, outputs: Outputs, warnings: list[str]) -> None:
             click.echo(json.dumps([notice.as_json() for notice in scored.notices]))
         elif scored.notices:
             show("\n".join(map(describe_notice, scored.notices)))
+            if len(hosts := rank_hosts(scored.notices)) > 1:
+                show("\n  ".join(["Hosts to look at first:", *map(describe_host_rank, hosts[:_HOSTS_SHOWN])]))
         warn(warnings)
         show(f"{counted(len(scored.notices), 'notice')} in {counted(scored.mismatch.flows, 'flow')}{others}.")

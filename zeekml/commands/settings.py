@@ -15,7 +15,7 @@ from zeekml.errors import ZeekmlError
 KEYS = (
     "model", "state", "allowlist", "local-nets", "notices-per-day", "exclude", "detectors", "without", "device", "jobs",
     "follow", "shadow", "shard", "zeek", "transport", "broker-port", "websocket-port", "tls-ca", "tls-cert", "tls-key",
-    "metrics-port", "columns",
+    "metrics-port", "columns", "notice-format", "send",
 )  # fmt: skip
 
 

@@ -18,6 +18,7 @@ class Metrics:
         self.flows = Counter("zeekml_flows", "Rows scored, reports on open connections included", registry=registry)
         self.dropped = Counter("zeekml_dropped_flows", "Rows never scored", ["cause"], registry=registry)
         self.notices = Counter("zeekml_notices", "Notices raised", ["note"], registry=registry)
+        self.messages = Gauge("zeekml_messages", "Notices for --send", ["receiver", "outcome"], registry=registry)
         self.queued = Gauge("zeekml_queued_flows", "Rows that Zeek holds for the daemon", registry=registry)
         self.lag = Gauge("zeekml_lag_seconds", "From ready to scored, for the latest rows", registry=registry)
         self.model_age = Gauge("zeekml_model_age_seconds", "Since the model's last flow", registry=registry)

@@ -55,7 +55,27 @@ def finding(notice: Notice) -> Message:
             notice.dst,
             f"{notice.dst_port}/{proto}",
         ]
-    return Message(f"finding {notice.identifier}", "\t".join(fields))
+    lines = ["\t".join(fields), *[_log_row(notice)] * bool(notice.record.flows)]
+    return Message(f"finding {notice.identifier}", "\n".join(lines))
+
+
+def revision(notice: Notice) -> Message:
+    """A finding without a notice: only a row for zeekml.log."""
+    return Message(
+        f"finding {notice.incident}.at-{notice.record.flows}-{notice.record.severity}", f"-\n{_log_row(notice)}"
+    )
+
+
+def _log_row(notice: Notice) -> str:
+    """In the order of zeek_scripts/log.zeek."""
+    record = notice.record
+    numbers = (record.flows, record.failed_flows, record.bytes_sent, record.bytes_received)
+    lists = (record.peers, record.ports, record.techniques, record.names, record.hosts, record.incidents)
+    fields = [notice.incident, notice.note, record.host, record.severity]
+    fields += [f"{value:.6f}" for value in (record.score, record.began, record.ended)]
+    fields += map(str, (*numbers, record.peer_count, record.port_count))
+    fields += [_text(" ".join(items).encode()) for items in lists]
+    return "\t".join([*fields, _text(notice.msg.encode())])
 
 
 def _text(value: bytes) -> str:

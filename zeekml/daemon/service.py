@@ -11,13 +11,14 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from zeekml.daemon.announcer import Announcer, NoticeFile
 from zeekml.daemon.appender import Appender
 from zeekml.daemon.endpoint import Endpoint
 from zeekml.daemon.follow import Follower
 from zeekml.daemon.inbox import take_failure
 from zeekml.daemon.link import ZeekLink
 from zeekml.daemon.metrics import Metrics, serve_metrics
-from zeekml.daemon.protocol import HEADER, Shard, finding
+from zeekml.daemon.protocol import HEADER, Shard
 from zeekml.daemon.saved_state import SavedState
 from zeekml.daemon.source import Delivery, Source
 from zeekml.daemon.watch import Watch
@@ -31,7 +32,7 @@ from zeekml.logs.damage import Damage
 from zeekml.logs.flows import FLOW
 from zeekml.logs.formats import parse_lines
 from zeekml.logs.repeats import Repeats
-from zeekml.outputs.notice_log import NoticeFormat
+from zeekml.outputs.messages import Messenger
 from zeekml.scoring.describe import model_shortfalls
 from zeekml.scoring.model import Model
 from zeekml.state_files import own_folder
@@ -40,6 +41,7 @@ from zeekml.units import HOUR, MINUTE, counted
 
 _IDLE_SECONDS = 0.2
 _STALLED_SECONDS = MINUTE
+_REVISION_SECONDS, _SENDING_SECONDS = 2.0, 5.0
 _DAMAGE_NOTICE_SECONDS = 6 * HOUR
 _log = logging.getLogger(__name__)
 
@@ -55,6 +57,8 @@ class Settings:
     origin: Endpoint | Path  # a Zeek, or a log to follow
     shadow: bool
     notices: Path | None
+    notice_format: str | None
+    send: tuple[str, ...]
     record: Path | None
     metrics_port: int
     names: Names  # of a followed log's columns
@@ -88,13 +92,15 @@ class _Daemon:
         self._live = self._kept.engine
         Engine(model).process(np.zeros(1, FLOW))  # compiles now, not while flows wait
         self._capture: tuple[str, Engine] | None = None
-        self._stepped = time.monotonic()
+        self._stepped = self._revised = time.monotonic()
         self._damage_reported = -_DAMAGE_NOTICE_SECONDS
 
         self._to_zeek = isinstance(settings.origin, Endpoint) and not settings.shadow
         notices = settings.notices or (None if self._to_zeek else settings.own_state / "notice.log")
-        self._notice_format = NoticeFormat(notices or Path())
-        self._notice_file = notices and Appender(notices, self._notice_format.header())
+        followed = settings.origin if isinstance(settings.origin, Path) else None
+        self._notice_file = notices and NoticeFile(notices, settings.notice_format, followed)
+        self._messenger = Messenger(() if settings.shadow else settings.send)
+        self._announcer = Announcer(self._kept.outbox if self._to_zeek else None, self._messenger, self._metrics)
         self._record_file = settings.record and Appender(settings.record, HEADER)
         self._source: Source = (
             ZeekLink(settings.origin, self._kept.position, self._kept.outbox, self._metrics)
@@ -127,12 +133,20 @@ class _Daemon:
             if failure := take_failure(self._settings.state):
                 message = f"Retraining did not replace the model, which stays in use: {failure}"
                 self._announce([status_notice("Training_Problem", message)])
+        if time.monotonic() - self._revised >= _REVISION_SECONDS:
+            self._revise("")
+        with self._attempt("send notices"):
+            self._messenger.check()
         if (everything := self._kept.all_is_due) or self._kept.alerts_are_due:
             self._save(everything)
 
     def stop(self) -> None:
+        self._revise("")
+        self._announcer.flush()
         self._source.close()
         self._save(everything=True)
+        for warning in self._messenger.close(_SENDING_SECONDS):
+            _log.warning("%s", warning)
         _log.info("Stopped")
 
     def _faults(self) -> list[str]:
@@ -158,7 +172,9 @@ class _Daemon:
                 with suppress(OSError, ZeekmlError):
                     self._kept.add_evidence(cases)
                 self._announce(result.notices, delivery.capture)
-        if not delivery.capture:
+        if delivery.capture:  # it may end with this delivery
+            self._revise(delivery.capture)
+        else:
             self._kept.position = delivery.position
         self._metrics.flows.inc(len(flows))
         self._metrics.dropped.labels("unreadable").inc(damage.skipped.count)
@@ -180,13 +196,15 @@ class _Daemon:
 
     def _announce(self, notices: list[Notice], capture: str = "") -> None:
         for notice in notices:
-            _log.info("%s: %s", notice.note, notice.msg)
-            self._metrics.notices.labels(notice.note).inc()
-            if self._to_zeek:
-                self._kept.outbox.add(finding(notice), capture)
+            self._announcer.announce(notice, capture)
         if self._notice_file:
             with self._attempt(f"write {self._notice_file.path}"):
-                self._notice_file.write(self._notice_format.rows(notices))
+                self._notice_file.write(notices)
+
+    def _revise(self, capture: str) -> None:
+        self._revised, engine = time.monotonic(), self._engine(capture) if capture else self._live
+        with suppress(ZeekmlError):  # it is tried again, and saving reports the failure
+            self._announcer.revise(self._kept.revise_evidence(engine.triage), capture)
 
     def _load_model(self) -> Model:
         model = load_model(self._settings.model, self._settings.device, self._settings.notices_per_day)

@@ -3,6 +3,7 @@
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from zeekml.incidents.incident import Incident
 from zeekml.incidents.notice import Notice, shared_incident
 from zeekml.units import DAY, counted, format_time
 
@@ -18,6 +19,7 @@ class _Crowd:
     held: int = 0
     reported: int = 0
     summaries: int = 0
+    incidents: list[str] = field(default_factory=list)  # those that were raised
     examples: list[str] = field(default_factory=list)
     continuing: bool = False  # it overflowed the day before, so its reminders are no news
 
@@ -42,9 +44,15 @@ class Crowds:
                 for name, most in allowances.items()
                 if name in self._crowds and self._crowds[name].is_full(notice, most)
             ]
+            if notice.is_worse:  # it uses no allowance, and goes the way that its incident went
+                is_held = any(notice.incident not in self._crowds[name].incidents for name in full)
+                raised += [notice] * (not is_held)
+                continue
             if not full:
                 for name in allowances:
-                    self._crowds.setdefault(name, _Crowd(notice.ts)).raised += 1
+                    crowd = self._crowds.setdefault(name, _Crowd(notice.ts))
+                    crowd.raised += 1
+                    crowd.incidents.append(notice.incident)
                 raised.append(notice)
                 continue
             crowd = self._crowds[name := full[0]]
@@ -96,6 +104,5 @@ def _summarise(name: str, crowd: _Crowd, ts: float) -> Notice:
         f"{counted(crowd.held, 'more notice')} {name} since {format_time(crowd.began)}, beyond the {crowd.raised} "
         f"raised one by one; most recently {', '.join(crowd.examples)}"
     )
-    return Notice(
-        ts, "ZeekML::Summary", msg, incident, crowd.summaries, f"incident {incident}; zeekml explain lists each"
-    )
+    sub = f"incident {incident}; zeekml explain lists each"
+    return Notice(ts, "ZeekML::Summary", msg, incident, Incident(crowd.began, ts), crowd.summaries, sub)

@@ -8,8 +8,8 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from zeekml.incidents.incident import STRONG, Incident
 from zeekml.incidents.notice import Notice, shared_incident
-from zeekml.incidents.tracker import STRONG
 from zeekml.units import DAY, format_time
 
 _REMIND = 7 * DAY
@@ -25,32 +25,27 @@ class Drift:
     began: float = 0.0
     announced: int = 0
 
-    def admit(self, events: list[tuple[Notice, bool]], notices_per_day: float) -> tuple[list[Notice], list[Notice]]:
+    def admit(self, notice: Notice, is_due: bool, notices_per_day: float) -> tuple[list[Notice], list[Notice]]:
         """Return the notices to go on, its own among them, and those held.
 
-        Each event says whether its notice is due. One that is not tells of an incident that has just become STRONG.
+        A notice that is not due tells of an incident that has just become STRONG.
         """
-        passed, held = [], []
-        for notice, is_due in events:
-            if not (is_due and notice.evidence["measures"]["is_changed_host"]):
-                if is_due or notice.incident in self.held:
-                    self.held.pop(notice.incident, None)
-                    passed.append(notice)
-                continue
+        passed = []
+        if is_due and not notice.is_worse and notice.evidence["measures"]["is_changed_host"]:
             drifting = self._observe(notice, 6 + math.ceil(2 * notices_per_day))
             self.began, self.announced = (self.began or notice.ts, self.announced) if drifting else (0.0, 0)
             if drifting and notice.ts >= self.began + self.announced * _REMIND:
                 self.announced += 1
                 passed.append(self._announce(notice.ts))
-            if drifting and notice.evidence["score"] < STRONG:
+            if drifting and notice.record.score < STRONG:
                 self.held[notice.incident] = None
                 if len(self.held) > _MAX_HELD:  # the oldest is judged afresh at its next reminder
                     del self.held[next(iter(self.held))]
-                held.append(replace(notice, evidence=notice.evidence | {"summary": self._incident, "drift": True}))
-            else:
-                self.held.pop(notice.incident, None)
-                passed.append(notice)
-        return passed, held
+                return passed, [replace(notice, evidence=notice.evidence | {"summary": self._incident, "drift": True})]
+        if is_due or notice.incident in self.held:
+            self.held.pop(notice.incident, None)
+            passed.append(notice)
+        return passed, []
 
     def to_save(self) -> dict[str, Any]:
         return asdict(self)
@@ -84,4 +79,4 @@ class Drift:
             f"incident {self._incident}; since {format_time(self.began)} such hosts' incidents are raised only "
             f"if they score {STRONG:g}, and zeekml explain lists the rest; mute what is harmless, then train again"
         )
-        return Notice(ts, "ZeekML::Drift", msg, self._incident, self.announced, sub)
+        return Notice(ts, "ZeekML::Drift", msg, self._incident, Incident(self.began, ts), self.announced, sub)

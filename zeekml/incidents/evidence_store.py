@@ -1,16 +1,17 @@
-"""Each notice's evidence, kept in SQLite for `zeekml explain` and `zeekml mute`."""
+"""Each notice's evidence, kept in SQLite for `explain`, `mute`, `incidents` and `host`."""
 
 import json
 import sqlite3
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import replace
 from pathlib import Path
 
 from zeekml.errors import ZeekmlError
-from zeekml.incidents.notice import OUTCOMES, Notice
-from zeekml.migrations import upgrade_evidence
+from zeekml.incidents.incident import Incident
+from zeekml.incidents.notice import OUTCOMES, STORY, Notice
+from zeekml.migrations import upgrade_notice
 from zeekml.units import DAY
 
 FORMAT_VERSION = 2
@@ -24,6 +25,7 @@ CREATE TABLE IF NOT EXISTS cases (
 CREATE INDEX IF NOT EXISTS by_age ON cases (outcome, stored);
 PRAGMA user_version = {FORMAT_VERSION};
 """
+Retell = Callable[[list[Notice]], list[Notice]]
 
 
 class EvidenceStore:
@@ -39,7 +41,7 @@ class EvidenceStore:
             database.executescript(_SCHEMA)
             for notice in notices:
                 rule, summary = notice.evidence.get("rule"), notice.evidence.get("summary")
-                fields = vars(notice) | {"uid": "", "evidence": notice.evidence | {"model": model_version}}
+                stored = _to_text(replace(notice, evidence=notice.evidence | {"model": model_version}))
                 database.execute(
                     "REPLACE INTO cases VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
                     (
@@ -51,7 +53,7 @@ class EvidenceStore:
                         time.time(),
                         rule,
                         summary,
-                        json.dumps(fields),
+                        stored,
                     ),
                 )
             for outcome in OUTCOMES:
@@ -60,6 +62,18 @@ class EvidenceStore:
                     "FROM cases WHERE outcome = :outcome ORDER BY stored DESC LIMIT 1 OFFSET :most), 0))",
                     {"outcome": outcome, "oldest": time.time() - RETENTION, "most": MAX_KEPT},
                 )
+
+    def revise(self, incidents: Collection[str], retell: Retell) -> list[tuple[Notice, Notice]]:
+        """Bring these incidents' notices up to date. Return the latest of each that changed, as it was and as it is."""
+        stored = self.of_incidents(incidents)
+        if not (changes := [(old, new) for old, new in zip(stored, retell(stored), strict=True) if old != new]):
+            return []
+        with self._open() as database:
+            database.executemany(
+                "UPDATE cases SET notice = ? WHERE incident = ? AND number = ? AND outcome = ?",
+                [(_to_text(new), new.incident, new.number, new.outcome) for _, new in changes],
+            )
+        return list({new.incident: (old, new) for old, new in changes}.values())
 
     def try_to_keep(self, notices: list[Notice], model_version: str) -> list[str]:
         """Return a warning if they could not be kept."""
@@ -80,6 +94,13 @@ class EvidenceStore:
             )
         return notices
 
+    def of_incidents(self, incidents: Collection[str]) -> list[Notice]:
+        where = "incident IN (SELECT value FROM json_each(?))"
+        return self._select(where, json.dumps(list(incidents))) if incidents else []
+
+    def stories(self) -> list[Notice]:
+        return self._select("json_extract(notice, '$.note') = ?", STORY)
+
     def summarised_in(self, incident: str) -> list[Notice]:
         return self._select("summary = ?", incident)
 
@@ -93,16 +114,24 @@ class EvidenceStore:
         notices = self._select("outcome IN ('raised', 'summarised')")
         return [notice for notice in notices if notice.has_flow and is_ours(notice.evidence["model"])]
 
-    def muted_by(self, rule: str) -> list[Notice]:
-        return self._select("rule = ?", rule)
+    def all(self) -> list[Notice]:
+        return self._select("TRUE")
+
+    def hits_by_rule(self) -> dict[str, tuple[int, float]]:
+        """Return how many notices each rule muted, and when it last did."""
+        if not self.path.exists():
+            return {}
+        with self._open() as database:
+            rows = database.execute("SELECT rule, count(), max(ts) FROM cases WHERE rule IS NOT NULL GROUP BY rule")
+            return {rule: (count, last) for rule, count, last in rows}
 
     def _select(self, where: str, *values: str | bytes) -> list[Notice]:
         if not self.path.exists():
             return []
         with self._open() as database:
             rows = database.execute(f"SELECT uid, notice FROM cases WHERE {where} ORDER BY ts, stored", values)
-            notices = [(uid, Notice(**json.loads(fields))) for uid, fields in rows]
-        return [replace(notice, uid=uid, evidence=upgrade_evidence(notice.evidence)) for uid, notice in notices]
+            stored = [upgrade_notice(json.loads(text)) | {"uid": uid} for uid, text in rows]
+        return [Notice(record=Incident.from_json(fields.pop("record")), **fields) for fields in stored]
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
@@ -113,3 +142,8 @@ class EvidenceStore:
                 yield database
         except sqlite3.Error as error:
             raise ZeekmlError(f"{self.path}: {error}") from None
+
+
+def _to_text(notice: Notice) -> str:
+    """The uid has a column of its own, since it may be any bytes."""
+    return json.dumps(vars(notice) | {"uid": "", "record": notice.record.as_json()})

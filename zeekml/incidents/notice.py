@@ -6,13 +6,14 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 
+from zeekml.incidents.incident import Incident, Severity
 from zeekml.logs.flows import Proto, port_name
 from zeekml.logs.zeek_tsv import escape
 
 # By key of the evidence.
 _OUTCOMES = {"rule": "muted", "summary": "summarised", "in_training": "left out of training", "lead": "found by a hunt"}
 OUTCOMES = ("raised", *_OUTCOMES.values())
-WHOLE_INCIDENT = ("began", "ended", "flows", "score")  # what a lead's evidence says of all its flows
+STORY = "ZeekML::Story"
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,8 @@ class Notice:
     note: str
     msg: str
     incident: str
-    number: int = 1  # within the incident; later ones are reminders
+    record: Incident
+    number: int = 1  # within the incident; later ones are reminders, or say that it has become worse
     sub: str = ""
     uid: bytes = b""
     src: str = ""
@@ -51,13 +53,16 @@ class Notice:
         return bool(self.src)
 
     @property
+    def is_worse(self) -> bool:
+        return "is_worse" in self.evidence
+
+    @property
     def outcome(self) -> str:
         return next((outcome for key, outcome in _OUTCOMES.items() if key in self.evidence), "raised")
 
     def as_json(self) -> dict[str, Any]:
         told = {"uid": escape(self.uid) if self.uid else "", "type": self.kind, "outcome": self.outcome}
-        whole = {name: self.evidence[name] for name in WHOLE_INCIDENT} if "lead" in self.evidence else {}
-        return vars(self) | told | whole
+        return {name: value for name, value in vars(self).items() if name != "record"} | told | self.record.as_json()
 
 
 def shared_incident(name: str, began: float) -> str:
@@ -66,4 +71,5 @@ def shared_incident(name: str, began: float) -> str:
 
 
 def status_notice(kind: str, msg: str, incident: str = "") -> Notice:
-    return Notice(time.time(), f"ZeekML::{kind}", msg, incident or secrets.token_hex(6))
+    record = Incident(now := time.time(), now, Severity.LOW if kind in ("Recovered", "Test") else Severity.MEDIUM)
+    return Notice(now, f"ZeekML::{kind}", msg, incident or secrets.token_hex(6), record)

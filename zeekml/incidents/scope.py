@@ -23,12 +23,6 @@ class Scope(NamedTuple):
     port: int | None = None
     proto: str | None = None
 
-    @property
-    def fields(self) -> dict[str, str | int]:
-        """By their names in conn.log."""
-        names = ("id.orig_h", "id.resp_h", "id.resp_p", "proto")
-        return {name: value for name, value in zip(names, self, strict=True) if value is not None}
-
 
 def scope_of(notice: Notice) -> Scope:
     if (about := notice.evidence["about"]) == "host":

@@ -4,16 +4,18 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from zeekml.incidents.incident import STRONG
 from zeekml.incidents.naming import CALLS, SESSIONS, TRANSFERS, Named, Type
 from zeekml.logs.flows import Direction, Flows
 from zeekml.models.kinds import SCORERS
 from zeekml.summaries.measures import host_bits
 from zeekml.tables import Key, Record, Table, claim, find, mix, new_table
-from zeekml.units import DAY, HOUR
+from zeekml.units import DAY, HOUR, MINUTE
 
 QUIET = 6 * HOUR  # an incident ends after this long with no finding
 _QUIET_BEACON = 26 * HOUR  # a slow one is silent for longer
-STRONG = 1.5  # times the threshold
+# An incident is raised again once its score has grown so many times over, or it has turned into a flood or a theft.
+_WORSE, _WORSE_AFTER = 2.0, 10 * MINUTE
 # Surprises add as squares. The strongest counts in full, and the rest for this much, since they are seldom independent.
 _OTHER_SCORERS, _OTHER_INCIDENTS = 0.25, 0.25
 _SUPPORTERS, _SUPPORT_LASTS = 3, 3 * HOUR
@@ -34,6 +36,10 @@ STEP = np.dtype(
         ("began", "f8"),
         ("score", "f8"),  # of the incident, so far
         ("number", "i8"),  # of the notice that the finding raised, or 0
+        ("is_worse", "?"),  # that notice is no reminder
+        ("is_raised", "?"),  # by this finding or an earlier one
+        ("is_own", "?"),  # the finding adds to the score, and is not just a part of something wider
+        ("type", "u1"),  # that the incident was last raised as
         ("is_strong", "?"),  # it has just become so
         ("supporters", "i8"),  # the host's other incidents that add to its score
         ("peaks", "f4", len(SCORERS)),
@@ -44,8 +50,8 @@ STEP = np.dtype(
 class Tracker:
     def __init__(self, seed: int) -> None:
         self._seed = np.uint64(seed)
-        times = [(name, "f8") for name in ("began", "latest", "quiet_until")]
-        told = [("notices", "i8"), ("type", "u1"), ("was_strong", "?"), ("parts", "u4")]
+        times = [(name, "f8") for name in ("began", "latest", "quiet_until", "told_at", "told_score")]
+        told = [("notices", "i8"), ("type", "u1"), ("was_strong", "?"), ("parts", "u4"), ("relation", "u8")]
         self.incidents = new_table(2**16, [*times, *told, ("peaks", "f4", len(SCORERS))])
         supporter = (("incidents", "u8"), ("times", "f8"), ("scores", "f4"))
         self.hosts = new_table(2**15, [(name, kind, _SUPPORTERS) for name, kind in supporter])
@@ -77,13 +83,16 @@ def _track(
         clock, began = call["clock"], call["clock"] - flows[row]["duration"]
         key = _key(call, kind, is_spread[row])
         wider = _wider_incident(incidents, seed, call, began, kind, is_spread[row], fed)
+        if key == mix(call["pair"], np.uint64(_CALLS)) and _is_apart(incidents, seed, key, call, began, kind):
+            key = mix(call["relation"], np.uint64(_CALLS))
         incident = incidents[wider if wider >= 0 else claim(incidents, key, seed, False)]
         peaks = incident["peaks"]
         if not _is_open(incident, clock, began):
             incident["began"], incident["quiet_until"], incident["notices"], incident["parts"] = clock, 0, 0, 0
             incident["type"], incident["was_strong"], peaks[:] = kind, False, 0
         incident["latest"] = clock
-        step["incident"], step["began"] = mix(incident["key"], np.uint64(incident["began"])), incident["began"]
+        step["incident"] = mix(incident["key"], np.uint64(incident["began"])) >> np.uint64(24)  # ten hex digits
+        step["began"] = incident["began"]
         if incident["key"] == key:
             if 0 < incident["quiet_until"] <= clock:  # a reminder must earn its score afresh
                 incident["quiet_until"], peaks[:] = 0, 0
@@ -96,12 +105,28 @@ def _track(
                 host, key, min(own, threshold**2) - (_SUPPORTS_FROM * threshold) ** 2, clock
             )
             step["score"], step["peaks"][:] = np.sqrt(own + _OTHER_INCIDENTS * support), peaks
-            if step["score"] >= threshold and not incident["quiet_until"]:
-                incident["quiet_until"], incident["type"] = clock + DAY, kind
+            is_due = step["score"] >= threshold and not incident["quiet_until"]
+            if incident["quiet_until"] and clock >= incident["told_at"] + _WORSE_AFTER:
+                step["is_worse"] = _is_worse(incident, finding, call, kind, step["score"], threshold)
+            if is_due or step["is_worse"]:
+                incident["type"] = kind
+                incident["quiet_until"] = incident["quiet_until"] or clock + DAY
+                incident["told_at"], incident["relation"] = clock, call["relation"]
+                incident["told_score"] = max(step["score"], incident["told_score"] * (incident["notices"] > 0))
                 step["number"] = incident["notices"] = incident["notices"] + 1
             if step["score"] >= STRONG * threshold and not incident["was_strong"]:
                 step["is_strong"] = incident["was_strong"] = True
+        step["is_own"], step["is_raised"], step["type"] = incident["key"] == key, incident["notices"], incident["type"]
         incident["worth"] = clock + 1 + DAY * (incident["notices"] > 0)
+
+
+@njit(cache=True)
+def _is_worse(incident: Record, finding: Record, call: Record, kind: int, score: float, threshold: float) -> bool:
+    if kind == incident["type"]:
+        return bool(0 < _WORSE * incident["told_score"] <= score)
+    if kind == Type.Flood.value:
+        return bool(finding["is_burst"] and finding["surprise"] >= threshold and not call["is_lookup"])
+    return bool(_IS_TRANSFER[kind] and finding["surprise"] >= max(STRONG * threshold, incident["told_score"]))
 
 
 @njit(cache=True)
@@ -114,9 +139,32 @@ def _key(call: Record, kind: int, is_spread: bool) -> Key:
 
 
 @njit(cache=True)
+def _is_apart(incidents: Table, seed: Key, key: Key, call: Record, began: float, kind: int) -> bool:
+    """Guessing or a flood on another of a pair's ports is no part of the pair's beacon."""
+    own = mix(call["relation"], np.uint64(_CALLS))
+    if incidents[find(incidents, own, seed)]["key"] == own and _is_open(
+        incidents[find(incidents, own, seed)], call["clock"], began
+    ):
+        return True
+    slot = _raised(incidents, seed, key, call["clock"], began)
+    is_alike = incidents[slot]["type"] == Type.Flood.value or not (kind == Type.Flood.value or call["is_access"])
+    return slot >= 0 and not is_alike and _is_another_port(incidents[slot], call)
+
+
+@njit(cache=True)
+def _is_another_port(incident: Record, call: Record) -> bool:
+    return bool(incident["relation"] and incident["relation"] != call["relation"])
+
+
+@njit(cache=True)
+def quiet_time(kind: int) -> float:
+    return _QUIET_BEACON if kind == Type.Beacon.value else QUIET
+
+
+@njit(cache=True)
 def _is_open(incident: Record, clock: float, began: float) -> bool:
     """`began` is when the finding's flow started: a long one is logged hours after that."""
-    quiet = _QUIET_BEACON if incident["type"] == Type.Beacon.value else QUIET
+    quiet = quiet_time(incident["type"])
     is_open: bool = incident["worth"] > 0 and began - quiet <= incident["latest"] <= clock + QUIET
     return is_open
 
@@ -143,7 +191,9 @@ def _wider_incident(
     # A session's rhythm is no news, and nor is the time that a beacon stays connected. A flood or a theft is.
     if is_spread or kind == Type.Flood.value or _IS_TRANSFER[kind]:
         return -1
-    return _raised(incidents, seed, mix(call["pair"], np.uint64(_SESSION if _IS_CALLS[kind] else _CALLS)), clock, began)
+    slot = _raised(incidents, seed, mix(call["pair"], np.uint64(_SESSION if _IS_CALLS[kind] else _CALLS)), clock, began)
+    is_break_in = call["is_access"] and not _IS_CALLS[kind] and _is_another_port(incidents[slot], call)
+    return -1 if is_break_in else slot
 
 
 @njit(cache=True)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from zeekml.incidents.incident import Incident
 from zeekml.incidents.naming import Type
 from zeekml.summaries.measures import Kind, Measure
 from zeekml.units import counted, format_count, format_duration, format_size
@@ -20,8 +21,11 @@ class Seen:
     src: str
     dst: str
     port: str
+    about: str
+    # These two are as they were when the incident was raised.
     measures: dict[str, float]
     reasons: list[Reason]  # the strongest first
+    record: Incident
 
     def __getitem__(self, name: str) -> float:
         return self.measures[name]
@@ -30,55 +34,65 @@ class Seen:
         return next((reason for reason in self.reasons if reason.measure.name in names), None)
 
     @property
-    def is_from_many(self) -> bool:
-        crowd = self.reason("route_flows", "route_failures")
-        return crowd is not None and crowd.observed > 2 * self["flows"]
+    def span(self) -> str:
+        return format_duration(self.record.ended - self.record.began)
+
+    @property
+    def ports(self) -> str:
+        return _some(self.record.ports, self.record.port_count, "ports") or self.port
+
+    @property
+    def calls(self) -> str:
+        record = self.record
+        failed = "all" if record.failed_flows == record.flows else format_count(record.failed_flows)
+        return f"{counted(record.flows, 'time')}{f' ({failed} failed)' * bool(record.failed_flows)} in {self.span}"
 
 
-def sentence(kind: Type, is_spread: bool, seen: Seen) -> str:
-    return _spread(seen) if is_spread else _SENTENCES[kind](seen)
+def sentence(kind: Type, seen: Seen) -> str:
+    return _spread(seen) if seen.about == "host" else _SENTENCES[kind](seen)
+
+
+def _some(first: list[str], count: int, noun: str) -> str:
+    return " and ".join(first) if count <= 2 else f"{count:,} {noun} (first {first[0]})"
 
 
 # What a host did, by the measure that stood out most.
+_PROBED = "probed {peers} on {ports} in {span}"
 _SPREAD = {
-    "probed_hosts": "made probes of about {} hosts within minutes",
-    "probed_ports": "made probes of about {} ports within minutes",
-    "new_services": "called about {} ports that no host here used before",
-    "inside_probes": "made {} probes of local addresses and ports",
-    "outside_probes": "made {} probes of outside addresses",
-    "inside_peers": "called {} local services that are new to it",
-    "ports": "called {} outside ports that are new to it",
-    "lookalikes": "made {} lone calls of one size to changing new addresses",
-    "revisits": "came back {} times to addresses that are new to it",
-    "uploads": "sent at least {} to new addresses, a little to each",
-    "fetches": "fetched at least {} from local services that are new to it",
-    "outside_peers": "called {} outside addresses that are new to it",
-    "server_peers": "is a server, but called {} new outside addresses as a client",
+    **dict.fromkeys(("probed_hosts", "probed_ports", "inside_probes", "outside_probes"), _PROBED),
+    "new_services": "called {peers} on {ports} in {span}, and no host here used such ports before",
+    "inside_peers": "called {peers} on {ports} in {span}, all new to it",
+    "ports": "called {peers} on {ports} in {span}, and had not used such ports before",
+    "lookalikes": "made calls of one size to {peers} on {ports}, all new to it, {calls}",
+    "revisits": "kept coming back to {peers} on {ports}, all new to it, {calls}",
+    "uploads": "sent {sent} to {peers} on {ports} in {span}, all new to it",
+    "fetches": "fetched {received} from {peers} on {ports} in {span}, all new to it",
+    "outside_peers": "called {peers} on {ports} in {span}, all new to it",
+    "server_peers": "is a server, but called {peers} on {ports} as a client in {span}",
 }
 
 
 def _spread(seen: Seen) -> str:
-    measure, observed, usual = next(reason for reason in seen.reasons if reason.measure.is_spread)
-    habit = f"at most {measure.show(usual)}" if round(usual) else "none"
-    return (
-        f"{seen.src} {_SPREAD[measure.name].format(measure.show(observed))}, most recently {seen.port} on {seen.dst}; "
-        f"usual for this host: {habit}"
+    (measure, _, usual), record = next(reason for reason in seen.reasons if reason.measure.is_spread), seen.record
+    did = _SPREAD[measure.name].format(
+        peers=_some(record.peers, record.peer_count, "addresses"),
+        ports=seen.ports,
+        span=seen.span,
+        calls=seen.calls,
+        sent=format_size(record.bytes_sent),
+        received=format_size(record.bytes_received),
     )
+    habit = f"at most {measure.show(usual)}" if round(usual) else "none"
+    return f"{seen.src} {did}; usual for this host: {habit}"
 
 
 def _flood(seen: Seen) -> str:
     caller = f"Outside host {seen.src}" if seen["is_inbound"] else seen.src
     reason = seen.reason("flows_minute") or seen.reason(*_PERIODS)
-    if seen.is_from_many:
-        caller, reason = (
-            f"Outside hosts, {seen.src} among them,",
-            seen.reason("route_flows") or seen.reason("route_failures"),
-        )
-    assert reason is not None  # it would not have been named a flood
-    return (
-        f"{caller} called {seen.dst} on {seen.port} about {counted(reason.observed, 'time')} in "
-        f"{_PERIODS[reason.measure.name]}{_outcome(seen)}; {_before(seen, reason)}"
-    )
+    if seen.record.peer_count > 1:
+        caller = f"{seen.record.peer_count:,} outside hosts, {seen.src} among them,"
+        reason = seen.reason("route_flows") or seen.reason("route_failures") or reason
+    return f"{caller} called {seen.dst} on {seen.ports} {seen.calls}; {_before(seen, reason)}"
 
 
 _PERIODS = {
@@ -92,72 +106,65 @@ _PERIODS = {
 
 
 def _beacon(seen: Seen) -> str:
-    # The period is that of the last few calls, which may be a burst in a longer history.
-    throughout = 1 / 3 < seen["period"] * seen["flows"] / max(seen["age"], 1) < 3
-    every = f", {'every' if throughout else 'lately every'} {format_duration(seen['period'])}"
+    # The period is that of a few calls, which may be a burst in a longer history.
+    mean = (seen.record.ended - seen.record.began) / max(seen.record.flows - 1, 1)
+    every = f", every {format_duration(mean)}"
+    if not 2 / 3 < seen["period"] / max(mean, 1e-3) < 3 / 2:
+        every = f", at times every {format_duration(seen['period'])}"
     rhythm = every if seen["steady_share"] >= 0.5 else ""
-    return (
-        f"{seen.src} called {seen.dst} on {seen.port} {counted(seen['flows'], 'time')} in "
-        f"{format_duration(seen['age'])}{rhythm}{_outcome(seen)}; {_before(seen)}"
-    )
+    return f"{seen.src} called {seen.dst} on {seen.ports} {seen.calls}{rhythm}; {_before(seen)}"
 
 
 def _transfer(seen: Seen) -> str:
     host, peer = (seen.dst, seen.src) if seen["is_inbound"] else (seen.src, seen.dst)
-    amount, time = _moved(seen, "sent", reason := seen.reason("sent", "sent_hour"))
-    return f"{host} sent {amount} to {peer} on {seen.port} in {time}; {_before(seen, reason)}"
+    amount, before = format_size(seen.record.bytes_sent), _before(seen, seen.reason("sent", "sent_hour"))
+    return f"{host} sent {amount} to {peer} on {seen.ports} in {seen.span}; {before}"
 
 
 def _collection(seen: Seen) -> str:
-    amount, time = _moved(seen, "received", reason := seen.reason("received"))
-    return f"{seen.src} fetched {amount} from {seen.dst} on {seen.port} in {time}; {_before(seen, reason)}"
-
-
-def _moved(seen: Seen, way: str, reason: Reason | None) -> tuple[str, str]:
-    """Return how much, and in what time. One flow's own figures are exact, and a running total's are not."""
-    if reason is None or reason.observed < 1.2 * seen[way]:
-        return format_size(seen[way]), format_duration(seen["duration"])
-    seconds = min(seen["age"], 2 * reason.measure.span) + seen["duration"]
-    return f"about {format_size(reason.observed)}", format_duration(seconds)
+    amount, before = format_size(seen.record.bytes_received), _before(seen, seen.reason("received"))
+    return f"{seen.src} fetched {amount} from {seen.dst} on {seen.ports} in {seen.span}; {before}"
 
 
 def _session(seen: Seen) -> str:
-    sent, received = (seen["received"], seen["sent"]) if seen["is_inbound"] else (seen["sent"], seen["received"])
-    return f"for {format_duration(seen['duration'])}, sending {format_size(sent)} and receiving {format_size(received)}"
+    record = seen.record
+    sent, received = map(format_size, (record.bytes_sent, record.bytes_received)[:: -1 if seen["is_inbound"] else 1])
+    time = f"for {seen.span}" if record.flows == 1 else seen.calls
+    return f"{time}, sending {sent} and receiving {received}"
 
 
 def _long_connection(seen: Seen) -> str:
     reason = next((reason for reason in seen.reasons if reason.measure.kind == Kind.STAYING), None)
-    latest = f" {counted(seen['flows'], 'time')}, most recently" if seen["flows"] > 1 else ""
-    return f"{seen.src} stayed connected to {seen.dst} on {seen.port}{latest} {_session(seen)}; {_before(seen, reason)}"
+    return f"{seen.src} stayed connected to {seen.dst} on {seen.ports} {_session(seen)}; {_before(seen, reason)}"
 
 
 def _lateral_movement(seen: Seen) -> str:
     return (
-        f"{seen.src} opened a session on {seen.dst}'s {seen.port}, a port for remote administration, {_session(seen)}; "
-        f"{_before(seen)}"
+        f"{seen.src} opened a session on {seen.dst}'s {seen.ports}, a port for remote administration, "
+        f"{_session(seen)}; {_before(seen)}"
     )
 
 
 def _inbound_session(seen: Seen) -> str:
-    return f"Outside host {seen.src} held a session with {seen.dst} on {seen.port} {_session(seen)}; {_before(seen)}"
+    return f"Outside host {seen.src} held a session with {seen.dst} on {seen.ports} {_session(seen)}; {_before(seen)}"
 
 
 def _other(seen: Seen) -> str:
     if reason := seen.reason("lookups"):
         return (
-            f"{seen.src} made {format_count(reason.observed)} DNS lookups, most recently at {seen.dst}, far more than "
-            f"its other traffic explains; it usually makes at most {format_count(reason.usual)} in that time"
+            f"{seen.src} made {counted(seen.record.flows, 'DNS lookup')} at {seen.dst} in {seen.span}, far more than "
+            f"its other traffic explains; usually at most {format_count(reason.usual)} are left unexplained"
         )
     if seen.reason("first_access", "first_access_by_anyone"):
         return _lateral_movement(seen)
-    amounts = "".join(f", with {each.measure.label} {each.measure.show(each.observed)}" for each in seen.reasons[:1])
-    return f"{seen.src}'s traffic with {seen.dst} on {seen.port} is unlike this network's{amounts}; {_before(seen)}"
+    unlike = "unlike this network's traffic" + "".join(f" ({each.measure.label})" for each in seen.reasons[:1])
+    return f"{seen.src} called {seen.dst} on {seen.ports} {seen.calls}, {unlike}; {_before(seen)}"
 
 
 _PEAKS = {
-    **dict.fromkeys((*_PERIODS, "sent", "received"), "{}"),
-    "route_failures": "{} that fail",
+    **{name: f"{{}} in {period}" for name, period in _PERIODS.items()},
+    **dict.fromkeys(("sent", "received"), "{}"),
+    "route_failures": "{} that fail in one minute",
     "sent_hour": "{} in an hour",
     "seconds": "{} connected",
     "busy": "{} of activity",
@@ -168,7 +175,7 @@ _PEAKS = {
 def _before(seen: Seen, reason: Reason | None = None) -> str:
     """What training saw."""
     reason = reason or next(iter(seen.reasons), None)
-    if reason and (round(reason.usual) or seen["own_hours"] or (seen.is_from_many and seen["shared_hours"])):
+    if reason and (round(reason.usual) or seen["own_hours"] or (seen.about == "service" and seen["shared_hours"])):
         name, usual = reason.measure.name, reason.measure.show(reason.usual)
         return "the usual peak is " + _PEAKS.get(name, "{} " + reason.measure.label).format(usual)
     if seen["is_inbound"]:
@@ -178,10 +185,6 @@ def _before(seen: Seen, reason: Reason | None = None) -> str:
     if seen["is_new_route"]:
         return "no host here used that address and port before"
     return f"{seen.src} did not use that address and port before"
-
-
-def _outcome(seen: Seen) -> str:
-    return " (the latest failed)" if seen["is_failed"] else ""
 
 
 _SENTENCES: dict[Type, Callable[[Seen], str]] = {

@@ -1,5 +1,6 @@
 """Reading ahead of the code that uses the flows."""
 
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from queue import SimpleQueue
@@ -31,4 +32,5 @@ def read_ahead[Batch](log: Iterable[Batch]) -> Iterator[Batch]:
             yield result
     finally:
         orders.put(False)
-        thread.join(_STOP_SECONDS)
+        if not sys.is_finalizing():  # as after an exception that nothing caught
+            thread.join(_STOP_SECONDS)

@@ -3,13 +3,11 @@
 import json
 from collections.abc import Iterable
 from datetime import UTC, datetime
-from pathlib import Path
 from typing import Any
 
 from zeekml.incidents.notice import Notice
 from zeekml.incidents.tracker import QUIET
 from zeekml.logs.zeek_tsv import UNSET_FIELD, escape, footer, header
-from zeekml.outputs.score_files import names_json
 
 _TYPES = {
     "ts": "time",
@@ -42,10 +40,8 @@ _TYPES = {
 
 
 class NoticeFormat:
-    """The form follows the file's name."""
-
-    def __init__(self, name: Path) -> None:
-        self._as_json = names_json(name)
+    def __init__(self, as_json: bool) -> None:
+        self._as_json = as_json
 
     def header(self) -> str:
         return "" if self._as_json else header("notice", _TYPES, datetime.now(UTC))
@@ -66,6 +62,8 @@ def _record(notice: Notice) -> dict[str, Any]:
         fields |= {"id.orig_h": notice.src, "id.orig_p": notice.src_port, "id.resp_h": notice.dst}
         fields |= {"id.resp_p": notice.dst_port, "proto": notice.proto}
         fields |= {"src": notice.src, "dst": notice.dst, "p": notice.dst_port}
+    elif notice.record.host:
+        fields["src"] = notice.record.host
     return {name: fields[name] for name in _TYPES if name in fields}
 
 

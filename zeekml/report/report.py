@@ -1,4 +1,4 @@
-"""The report: a log's incidents, and the model that found them."""
+"""The report: a log's hosts and incidents, and the model that found them."""
 
 import math
 from collections import Counter
@@ -7,7 +7,10 @@ from typing import Any
 
 import numpy as np
 
+from zeekml.incidents.filters import flow_filters
+from zeekml.incidents.incident import describe_techniques, listed
 from zeekml.incidents.lead import Lead
+from zeekml.incidents.ranking import rank_hosts
 from zeekml.incidents.scope import narrowest_rule
 from zeekml.logs.flows import Flows
 from zeekml.logs.survey import Survey
@@ -15,65 +18,71 @@ from zeekml.logs.zeek_tsv import escape
 from zeekml.models.kinds import SOVAE
 from zeekml.models.sovae import Sovae
 from zeekml.report.figures import Figure, feature_graph, figure, score_distribution
-from zeekml.report.incidents import Found, Incident, gather_leads
+from zeekml.report.incidents import Choice, Found, Traffic, gather_leads
 from zeekml.report.page import render
 from zeekml.scoring.describe import model_facts, model_shortfalls
+from zeekml.scoring.model import Model
 from zeekml.scoring.relations import SCALE, SIZES, RelationScorer
-from zeekml.units import DAY, format_duration, format_time
+from zeekml.units import DAY, counted, format_duration, format_size, format_time
+
+_HOSTS_SHOWN = 10  # until more are asked for
+_SCORES = "How many flows had each score. Nearly all should lie to the left of the threshold."
+_MAP = (
+    "Each cell is a kind of traffic that training saw. Pale areas are kinds that are alike, and dark cells lie apart."
+)
+_GRAPH = "A line joins two measures that rose and fell together in training. The model takes each cluster as a group."
 
 
-def write_report(found: Found, warnings: list[str]) -> str:
-    model = found.model
-    figures = [score_distribution("Scores of this log's flows", {"flows": found.scores})]
-    if isinstance(sovae := model.scorers.get(SOVAE), RelationScorer):
-        figures += [_som_map(sovae), feature_graph(model.training["selection"])]
-    details = {"counts": found.counts, "others": found.others, "facts": model_facts(model), "figures": figures}
-    return _page(
-        found.incidents,
-        found.period,
-        title="zeekml report",
-        remarks=[*model_shortfalls(model), *warnings],
-        is_hunt=False,
-        **details,
-    )
+def write_report(found: Found, model: Model, choice: Choice, warnings: list[str]) -> str:
+    """A page about one host or incident leaves out the model, which tells of the whole network."""
+    figures, facts = list[Figure](), {} if choice else model_facts(model)
+    if found.scores is not None and not choice:
+        figures.append(score_distribution("Scores of this log's flows", {"flows": found.scores}) | {"caption": _SCORES})
+        if isinstance(sovae := model.scorers.get(SOVAE), RelationScorer):
+            graph = feature_graph(model.training["selection"])
+            figures += [_som_map(sovae) | {"caption": _MAP}, graph | {"caption": _GRAPH}]
+    title = "zeekml report" + f" on {choice}" * bool(choice)
+    return _page(found, title=title, remarks=[*model_shortfalls(model), *warnings], facts=facts, figures=figures)
 
 
 def write_hunt_report(leads: list[Lead], log: Iterable[Flows], survey: Survey, remarks: list[str]) -> str:
-    incidents, period = gather_leads(leads, log, survey.locality), (survey.first, survey.last)
-    details = {"counts": Counter(flows=survey.flows), "others": [], "facts": {}, "figures": []}
-    return _page(incidents, period, title="zeekml hunt", remarks=remarks, is_hunt=True, **details)
+    incidents, hosts = gather_leads(leads, log, survey.locality), rank_hosts(lead.notice for lead in leads)
+    found = Found(hosts, incidents, [], Counter(flows=survey.flows), (survey.first, survey.last))
+    return _page(found, title="zeekml hunt", remarks=remarks, is_hunt=True, facts={}, figures=[])
 
 
-def _page(incidents: list[Incident], period: tuple[float, float], **details: Any) -> str:
+def _page(found: Found, is_hunt: bool = False, **details: Any) -> str:
+    records = [each.notice.record for each in found.incidents]
+    start, end = min((each.began for each in records), default=0), max((each.ended for each in records), default=1)
+    start, end = start - (margin := (end - start) / 50 + 1), end + margin
     return render(
         "report.html",
-        period=" to ".join(map(format_time, period)),
-        incidents=list(map(_row, incidents)),
-        timelines=list(map(_timeline, incidents)),
+        found=found,
+        is_hunt=is_hunt,
+        hosts_shown=_HOSTS_SHOWN,
+        timelines=list(map(_timeline, found.incidents)),
+        ticks=[(place / 4, start + (end - start) * place / 4) for place in range(5)],
+        share=lambda time: round(100 * (time - start) / (end - start), 2),
+        time=lambda epoch: format_time(epoch).removesuffix(" UTC"),
+        duration=format_duration,
+        size=format_size,
+        counted=counted,
+        listed=listed,
+        techniques=describe_techniques,
+        uid=escape,
+        filters=flow_filters,
+        rule=lambda notice: narrowest_rule(notice, 30 * DAY),
         **details,
     )
 
 
-def _row(incident: Incident) -> dict[str, Any]:
-    notice, began = incident.notice, min(incident.first, incident.notice.ts)
+def _timeline(incident: Traffic) -> dict[str, Any]:
+    record = incident.notice.record
     return {
-        "notice": notice,
-        "score": incident.score,
-        "began": format_time(began).removesuffix(" UTC"),
-        "span": format_duration(max(incident.last - began, 0)),
-        "flows": incident.flows,
-        "uid": escape(notice.uid),
-        "uids": [escape(uid) for uid in incident.uids if uid],
-        "rule": narrowest_rule(notice, 30 * DAY),
-    }
-
-
-def _timeline(incident: Incident) -> dict[str, Any]:
-    return {
-        "start": incident.start,
-        "end": incident.end,
+        "start": record.began,
+        "end": record.ended,
         "bins": incident.bins.tolist(),
-        "calls": [round(ts - incident.start, 2) for ts, _ in incident.calls],
+        "calls": [round(ts - record.began, 2) for ts, _ in incident.calls],
         "bytes": [int(size) for _, size in incident.calls],
     }
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from zeekml.baseline.baseline import Baseline, HostBaseline
+from zeekml.baseline.profiles import Profiles
 from zeekml.errors import ZeekmlError
 from zeekml.logs.locality import Locality
 from zeekml.scoring.budget import Budget
@@ -23,6 +24,7 @@ class Model:
     budget: Budget
     seed: int
     training: dict[str, Any]  # a record of what it was trained on and what was chosen; scores do not depend on it
+    profiles: Profiles | None = None
     version: str = "an unsaved model"  # where it is stored, and the start of its checksum
 
     @property

@@ -58,6 +58,45 @@ def lay_attacks(office: Office, hour: int) -> list[Attack]:
     ]
 
 
+def lay_intrusion(office: Office, hour: int) -> list[Attack]:
+    """Return the five steps of one intrusion, which starts within the given hour and ends within six more."""
+    random = np.random.default_rng([office.seed, hour, 3])
+    flows, start = partial(connections, random), MONDAY + hour * HOUR
+    # The first half have fixed addresses on a campus too.
+    first, second = map(str, random.choice(office.workstations[: len(office.workstations) // 2], 2, replace=False))
+    calls = start + np.cumsum(random.uniform(100, 140, 170))
+    neighbours = [f"10.0.200.{host}" for host in range(1, 61)]
+    commands, fetches = start + 2 * HOUR + MINUTE * np.arange(4), start + 3 * HOUR + MINUTE * np.arange(10)
+    web = partial(flows, port=443, service="ssl")
+    return [
+        Attack(
+            "foothold",
+            f"{first} calls its controller",
+            web(calls, first, "198.18.7.7", duration=0.4, sent=700, received=900),
+        ),
+        Attack(
+            "discovery",
+            f"{first} looks for WinRM",
+            flows(start + HOUR + 2 * np.arange(len(neighbours)), first, neighbours, 5985, state="S0"),
+        ),
+        Attack(
+            "move",
+            f"{first} runs commands on {second}",
+            flows(commands, first, second, 5985, service="http", duration=20, sent=9000, received=6000),
+        ),
+        Attack(
+            "collection",
+            f"{second} copies the file server's shares",
+            flows(fetches, second, FILE_SERVER, 445, service="smb", duration=50, sent=40_000, received=3e8),
+        ),
+        Attack(
+            "theft",
+            f"{second} uploads them",
+            web(np.array([start + 4 * HOUR]), second, "198.19.8.8", duration=30 * MINUTE, sent=1e9, received=9000),
+        ),
+    ]
+
+
 def lay_quiet_attacks(office: Office, hour: int) -> list[Attack]:
     """Return five slow, small or single attacks, which start within the given hour and end within 16 more."""
     random = np.random.default_rng([office.seed, hour, 2])

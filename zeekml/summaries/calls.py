@@ -62,6 +62,7 @@ CALL = np.dtype(
         *((name, "f4") for name in ("sent", "received", "sent_packets")),
         ("weight", "f4"),  # as a call
         ("volume_weight", "f4"),
+        ("marks", "u4"),  # the summariser's
         ("direction", "u1"),
         ("is_turned", "?"),  # Zeek logged the server as the originator
         ("is_midstream", "?"),  # Zeek saw no handshake
@@ -76,6 +77,11 @@ CALL = np.dtype(
     ],
     align=True,
 )
+
+# A call's marks are a bit for each host measure that it added to, and these.
+NEW = 1 << 31  # the host did not call that address and port in training
+PROBE = 1 << 30
+ANSWERED, UNANSWERED = 1 << 29, 1 << 28  # for inbound calls
 
 _HISTORY = FLOW.fields["history"][1]  # type: ignore[index]
 _SERVICE = FLOW.fields["service"][1]  # type: ignore[index]
@@ -230,9 +236,9 @@ def _fill_keys(flow: Record, direction: int, call: Record) -> None:
     inbound, way = direction == Direction.INBOUND.value, np.uint64(direction)
     originator, responder = _address(way, flow["orig_h"]), _address(way, flow["resp_h"])
     port = np.uint64(flow["resp_p"]) << np.uint64(8) | np.uint64(flow["proto"])
-    call["responder_as_host"] = _address(np.uint64(8), flow["resp_h"])
+    call["responder_as_host"] = host_key(flow["resp_h"]["high"], flow["resp_h"]["low"])
     call["responder"] = server_key(call["responder_as_host"])
-    call["host"] = call["responder_as_host"] if inbound else _address(np.uint64(8), flow["orig_h"])
+    call["host"] = call["responder_as_host"] if inbound else host_key(flow["orig_h"]["high"], flow["orig_h"]["low"])
     call["side"] = responder if inbound else originator
     call["caller"] = mix(way, _prefix(flow["orig_h"])) if inbound else call["host"]
     call["pair"] = mix(originator, responder)
@@ -245,6 +251,11 @@ def _fill_keys(flow: Record, direction: int, call: Record) -> None:
     call["network"] = mix(np.uint64(32), outward)
     call["service"] = mix(call["network"], port)
     call["host_service"] = mix(call["host"], call["service"])
+
+
+@njit(cache=True)
+def host_key(high: Key, low: Key) -> Key:
+    return mix(mix(np.uint64(8), high), low)
 
 
 @njit(cache=True)

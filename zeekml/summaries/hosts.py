@@ -19,6 +19,7 @@ _MOST_CALLS, _MOST_RETURNS, _MOST_SENT, _MOST_RECEIVED = 15, 4, 2e6, 2e7  # from
 _ALONE = 20.0  # seconds; a page loads many things at once, and an implant calls by itself
 _SAME_DAY = 4 * HOUR  # people come back to a site on the next day too
 _REMEMBERED = 6
+ALIKE = 0.03  # by this share two requests of one size may differ
 _LOOKUPS_A_CALL, _SPARE_LOOKUPS = 2, 40
 
 
@@ -87,7 +88,7 @@ def _is_lookalike(host: Record, call: Record) -> bool:
     """Return whether the host lately made a lone call of the same size to another new peer, and remember this one."""
     peers, sizes, size, alike = host["lone_peers"], host["lone_sizes"], call["sent"] + call["received"], False
     for place in range(min(host["lone_calls"], _REMEMBERED)):
-        same_request = abs(sizes[place, 0] - call["sent"]) <= 0.03 * call["sent"]
+        same_request = abs(sizes[place, 0] - call["sent"]) <= ALIKE * call["sent"]
         alike |= peers[place] != call["shared"] and same_request and abs(sizes[place, 1] - size) <= size / 4
     place = host["lone_calls"] % _REMEMBERED
     peers[place], sizes[place, 0], sizes[place, 1] = call["shared"], call["sent"], size

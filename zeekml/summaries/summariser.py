@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from zeekml.baseline.baseline import Baseline, make_baseline
 from zeekml.logs.flows import Direction, Flows
 from zeekml.summaries.bursts import count_inbound, count_probe, is_first_try, new_counts
-from zeekml.summaries.calls import Calls
+from zeekml.summaries.calls import ANSWERED, NEW, PROBE, UNANSWERED, Calls
 from zeekml.summaries.familiarity import fill_familiarity, fill_usual
 from zeekml.summaries.hosts import add_to_host, count_for_host, new_hosts
 from zeekml.summaries.measures import (
@@ -139,9 +139,11 @@ def _summarise(
         # A relation that keeps coming back outlasts any number of one-off flows.
         relation["worth"] += HOUR * min(relation["totals"][_RETURNS], 24)
         facts["is_first"] = elapsed > LATELY
+        call["marks"] = NEW * (not facts["own_hours"] or facts["is_new_route"])
         facts["is_new_port"] = facts["is_scanning"] = facts["is_changed_host"] = False
         if inbound:
             count_inbound(routes[claim(routes, call["route"], seed, interim)], call, added["burst"], seen)
+            call["marks"] |= UNANSWERED if call["is_empty"] else ANSWERED
         elif call["direction"] != Direction.MULTICAST.value and not (facts["is_familiar"] or call["is_reply"]):
             _count_probes(probers, tried, seed, interim, call, elapsed > HOUR, facts, seen)
 
@@ -156,6 +158,7 @@ def _summarise(
                 host_rows[hosts_due], host_fed[hosts_due], intervals[hosts_due] = due, fed, host["steps"]
                 hosts_due, is_due = hosts_due + 1, True
         relation["fed"] = fed if call["direction"] == Direction.INTERNAL.value else relation["fed"] | fed
+        call["marks"] |= relation["fed"]
 
         if is_due or interim or every_flow:
             read_totals(relation, seen_row, fades)
@@ -180,6 +183,7 @@ def _count_probes(
     )
     if not (probe or novel):
         return
+    call["marks"] |= PROBE
     new_host = probe and is_fresh and is_first_try(tried, call["pair"], seed, interim, call["clock"], HOUR)
     prober = probers[claim(probers, call["side"], seed, interim)]
     count_probe(prober, call, new_host, probe and is_fresh and not new_host, novel and facts["is_new_port"])

@@ -1,4 +1,7 @@
 const incidents = [...document.querySelectorAll(".incident")];
+const hosts = [...document.querySelectorAll(".host")];
+const moreHosts = document.getElementById("more-hosts");
+let wantsAllHosts = false;
 const utc = (seconds) => new Date(seconds * 1000).toISOString();
 
 function drawTimeline(incident, {start, end, bins, calls, bytes}) {
@@ -23,7 +26,7 @@ function drawTimeline(incident, {start, end, bins, calls, bytes}) {
 function bitsOf(address) {
   const join = (parts, base, width) => parts.map((part) => parseInt(part, base).toString(2).padStart(width, "0")).join("");
   if (/^\d+(\.\d+){3}$/.test(address)) return join(address.split("."), 10, 8);
-  if (!URL.canParse(`file://[${address}]`)) return "";
+  if (!URL.canParse(`ws://[${address}]`)) return "";
   const [head, tail = ""] = address.split("::").map((half) => join(half.split(":").filter(Boolean), 16, 16));
   return head + tail.padStart(128 - head.length, "0");
 }
@@ -42,20 +45,55 @@ function filter() {
     incident.hidden = !hasHost || (type !== "" && incident.dataset.type !== type);
   }
   document.getElementById("shown").value = `${incidents.filter((each) => !each.hidden).length} of ${incidents.length}`;
+  for (const lane of document.querySelectorAll("a.lane")) lane.hidden = document.getElementById(lane.hash.slice(1)).hidden;
+  const left = hosts.filter((each) => each.querySelector(".lane:not([hidden])"));
+  const shown = new Set(wantsAllHosts ? left : left.slice(0, hostsShown));
+  for (const each of hosts) each.hidden = !shown.has(each);
+  moreHosts.hidden = shown.size === left.length;
+  moreHosts.textContent = `Show all ${left.length} hosts`;
+}
+
+// A link to an incident or a story opens it, even if a filter hides it.
+function follow() {
+  const target = document.getElementById(location.hash.slice(1));
+  if (!target) return;
+  if (target.closest("[hidden]")) {
+    document.getElementById("filters").reset();
+    wantsAllHosts = true;
+    filter();
+  }
+  target.open = true;
+  target.scrollIntoView();
 }
 
 incidents.forEach((incident, index) => {
-  incident.addEventListener("toggle", () => drawTimeline(incident, timelines[index]), {once: true});
-  incident.querySelector("button").addEventListener("click", (event) => {
-    // The clipboard API is not offered to every page that is opened from a file.
-    getSelection().selectAllChildren(incident.querySelector(".rule"));
-    event.target.textContent = document.execCommand("copy") ? "Copied" : "Selected";
+  incident.addEventListener("toggle", () => {
+    if (incident.open && incident.querySelector(".timeline:empty")) drawTimeline(incident, timelines[index]);
   });
+  for (const button of incident.querySelectorAll("button")) {
+    button.addEventListener("click", () => {
+      // The clipboard API is not offered to every page that is opened from a file.
+      getSelection().selectAllChildren(button.previousElementSibling);
+      button.textContent = document.execCommand("copy") ? "Copied" : "Selected";
+    });
+  }
 });
 if (incidents.length) {
   document.getElementById("filters").addEventListener("input", filter);
   document.getElementById("filters").addEventListener("submit", (event) => event.preventDefault());
   // After Back, the browser refills the form once the page has loaded, and sends no input event.
   addEventListener("pageshow", () => setTimeout(filter));
+  addEventListener("hashchange", follow);
+  moreHosts.addEventListener("click", () => {
+    wantsAllHosts = true;
+    filter();
+  });
+  // Not every browser can print what a closed element holds.
+  addEventListener("beforeprint", () => {
+    const closed = incidents.filter((each) => !each.open);
+    for (const each of closed) each.open = true;
+    addEventListener("afterprint", () => closed.forEach((each) => each.open = false), {once: true});
+  });
   filter();
+  follow();
 }

@@ -1,0 +1,62 @@
+"""Gathering each host's profile."""
+
+import numpy as np
+import polars as pl
+
+from zeekml.baseline.profiles import HOST, PEER, SERVICE, Profiles
+from zeekml.logs.flows import Direction
+from zeekml.summaries.calls import Calls
+from zeekml.units import HOUR
+
+from .hunting.totals import ENDS
+
+MAX_HOSTS = 2**16
+_LISTED = 10  # services, and peers
+_AMOUNTS = ("flows", "bytes_sent", "bytes_received")
+PROFILED = ("relation", *ENDS, "direction", "resp_p", "proto", "failures", *_AMOUNTS)  # of a relation's totals
+
+
+class Profiler:
+    def __init__(self) -> None:
+        self._hours = list[pl.DataFrame]()
+
+    def add(self, batch: Calls) -> None:
+        flows, calls = batch
+        columns = {name: flows[name.partition(".")[0]][name.partition(".")[2]] for name in ENDS}
+        columns |= {
+            "bytes_sent": calls["sent"].astype(np.float64),
+            "bytes_received": calls["received"].astype(np.float64),
+        }
+        columns |= {name: calls[name] for name in ("direction", "is_empty")}
+        rows = pl.DataFrame(columns | {"hour": (calls["start"] // HOUR % 24).astype(np.uint8)})
+        by_hour = _by_local_end(rows.with_columns(flows=pl.lit(1, pl.Int64)), ~pl.col("is_empty"))
+        hours = pl.concat([*self._hours, by_hour.select(*HOST, "hour", *_AMOUNTS)]).group_by(*HOST, "hour").sum()
+        self._hours = [hours.top_k(24 * MAX_HOSTS, by="flows") if len(hours) > 24 * MAX_HOSTS else hours]
+
+    def profiles(self, relations: pl.DataFrame, left_out: list[int]) -> Profiles:
+        """`relations` are the totals of each, and `left_out` the keys of those that were not learned."""
+        in_hour = [pl.col("flows").filter(hour=hour).sum().alias(str(hour)) for hour in range(24)]
+        hosts = self._hours[0].group_by(HOST).agg(pl.col(_AMOUNTS).sum(), *in_hour)
+        hosts = hosts.select(*HOST, *_AMOUNTS, hours=pl.concat_arr(map(str, range(24))))
+        is_learned = ~pl.col("relation").is_in(pl.Series(left_out, dtype=pl.UInt64).implode())
+        answered = relations.filter(is_learned, pl.col("failures") < pl.col("flows")).rename({"resp_p": "port"})
+        peers = _by_local_end(answered, pl.lit(True)).select(*HOST, *PEER, *SERVICE, *_AMOUNTS)
+        services = peers.group_by(*HOST, *SERVICE).agg(pl.col("flows").sum(), peers=pl.len())
+        return Profiles(hosts.sort(HOST), _commonest(services), _commonest(peers))
+
+
+def _by_local_end(rows: pl.DataFrame, is_answered: pl.Expr) -> pl.DataFrame:
+    """Return a row for each local end, so two for traffic inside the site."""
+    direction, orig, resp = pl.col("direction"), ENDS[:2], ENDS[2:]
+    made = rows.filter(direction != Direction.INBOUND).rename(dict(zip(orig + resp, HOST + PEER, strict=True)))
+    served = rows.filter(direction.is_in([Direction.INBOUND, Direction.INTERNAL]), is_answered).with_columns(
+        pl.when(direction == Direction.INTERNAL).then(other).otherwise(own).alias(own)
+        for own, other in (_AMOUNTS[1:], _AMOUNTS[:0:-1])
+    )
+    served = served.rename(dict(zip(resp + orig, HOST + PEER, strict=True))).select(made.columns)
+    return pl.concat([made.with_columns(is_served=False), served.with_columns(is_served=True)])
+
+
+def _commonest(rows: pl.DataFrame) -> pl.DataFrame:
+    ranked = rows.sort(*HOST, -pl.col("flows"), pl.exclude(*HOST, "flows"))
+    return ranked.filter(pl.int_range(pl.len()).over(HOST) < _LISTED)

@@ -1,0 +1,73 @@
+"""The account of a finished log: its notices, told by their incidents' final figures."""
+
+from collections import Counter, deque
+from contextlib import suppress
+from dataclasses import replace
+
+from zeekml.engine import Engine, Result
+from zeekml.errors import ZeekmlError
+from zeekml.incidents.evidence_store import MAX_KEPT, EvidenceStore
+from zeekml.incidents.notice import STORY, Notice
+from zeekml.logs.flows import Flows
+from zeekml.mismatch import Mismatch
+from zeekml.outputs.messages import Messenger
+
+
+class Account:
+    """`add` each batch, and then `close` it."""
+
+    def __init__(self, engine: Engine) -> None:
+        self.engine, self.mismatch = engine, Mismatch(engine.model)
+        self.notices, self.unraised = list[Notice](), deque[Notice](maxlen=2 * MAX_KEPT)
+        self.counts = Counter[str]()  # of the unraised, by outcome
+
+    def add(self, flows: Flows) -> Result:
+        result = self.engine.process(flows)
+        self.notices += result.notices
+        self.unraised += result.unraised
+        self.counts.update(notice.outcome for notice in result.unraised if not notice.is_worse)
+        self.mismatch.add(flows, result)
+        return result
+
+    def close(self) -> None:
+        notices = sorted([*self.notices, *self.engine.finish(), *self.unraised], key=lambda notice: notice.ts)
+        final = self.engine.triage.retell(_folded(notices))
+        # A story that was joined to another is told as part of that one.
+        stories = {notice.incident: notice.record.incidents for notice in final if notice.note == STORY}
+        owners = {
+            incident: story
+            for story, incidents in sorted(stories.items(), key=lambda each: len(each[1]))
+            for incident in incidents
+        }
+        final = [each for each in final if each.note != STORY or owners[each.record.incidents[0]] == each.incident]
+        self.notices = [notice for notice in final if notice.outcome == "raised"]
+        self.unraised = deque(notice for notice in final if notice.outcome != "raised")
+
+    def keep(self, store: EvidenceStore, messenger: Messenger) -> list[str]:
+        """Store and send it, and bring the incidents of earlier logs up to date. Return any warning."""
+        notices = [*self.notices, *self.unraised]
+        for notice in self.notices:
+            messenger.send(notice)
+        if warnings := store.try_to_keep(notices, self.engine.model.version):
+            return warnings
+        with suppress(ZeekmlError):  # their figures are in the saved state, and come with the next log
+            for old, new in store.revise(self.engine.triage.take_changed(), self.engine.triage.retell):
+                messenger.send_if_worse(old, new)
+        return []
+
+
+def _folded(notices: list[Notice]) -> list[Notice]:
+    """That an incident became worse is no news to someone who reads of it at its end."""
+    folded, places = list[Notice](), dict[str, int]()
+    for notice in notices:
+        if notice.is_worse and (place := places.get(notice.incident)) is not None:
+            first = folded[place]
+            if notice.kind != first.kind:
+                evidence = first.evidence | {name: notice.evidence[name] for name in ("reasons", "measures")}
+                folded[place] = replace(first, note=notice.note, record=notice.record, evidence=evidence)
+            elif notice.note == STORY:
+                folded[place] = replace(first, msg=notice.msg, sub=notice.sub, record=notice.record)
+        else:
+            places[notice.incident] = len(folded)
+            folded.append(notice)
+    return folded

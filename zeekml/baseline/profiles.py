@@ -1,0 +1,50 @@
+"""What each host usually does, with addresses, for people to read. Scores do not depend on it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+HOST, PEER = ("host_high", "host_low"), ("peer_high", "peer_low")
+SERVICE = ("is_served", "port", "proto")
+_ALIKE, _LEAST_LIKENESS = 5, 0.7
+
+
+class Profiles(NamedTuple):
+    hosts: pl.DataFrame  # HOST, its flows and bytes in all, and its `hours`: the flows in each hour of the day, in UTC
+    services: pl.DataFrame  # HOST and its commonest SERVICEs, with their flows and their number of peers
+    peers: pl.DataFrame  # HOST and its commonest PEERs on each SERVICE, with their flows and bytes
+
+    def to_tensors(self) -> dict[str, NDArray[Any]]:
+        return {
+            f"profiles.{name}.{column.name}": column.to_numpy().copy()
+            for name, table in self._asdict().items()
+            for column in table
+        }
+
+    def of(self, address: tuple[int, ...]) -> Profiles:
+        return Profiles(*(table.filter(_is_host(address)) for table in self))
+
+    def hosts_like(self, address: tuple[int, ...]) -> pl.DataFrame:
+        """Return those that use and serve the same services about as much, the most alike first."""
+        amounts = self.services.select(*HOST, *SERVICE, amount=pl.col("flows").log1p())
+        own = amounts.filter(_is_host(address)).select(*SERVICE, own="amount")
+        shared = pl.min_horizontal("amount", pl.col("own").fill_null(0)).sum()
+        likeness = 2 * shared / (pl.col("amount").sum() + own["own"].sum())
+        others = amounts.filter(~_is_host(address)).join(own, SERVICE, "left").group_by(HOST).agg(likeness=likeness)
+        alike = others.filter(pl.col("likeness") >= _LEAST_LIKENESS)
+        return alike.sort(-pl.col("likeness").round(6), *HOST).with_columns(count=len(alike)).head(_ALIKE)
+
+
+def read_profiles(tensors: dict[str, NDArray[Any]]) -> Profiles | None:
+    """A model from an earlier release has none."""
+    tables = [
+        pl.DataFrame({key.removeprefix(prefix): values for key, values in tensors.items() if key.startswith(prefix)})
+        for prefix in (f"profiles.{name}." for name in Profiles._fields)
+    ]
+    return Profiles(*tables) if tables[0].width else None
+
+
+def _is_host(address: tuple[int, ...]) -> pl.Expr:
+    return pl.all_horizontal(pl.col(name) == np.uint64(half) for name, half in zip(HOST, address, strict=True))
