@@ -48,7 +48,9 @@ def cut(day, tmp_path):
 def test_any_cut_into_consecutive_runs_gives_the_notices_of_one_run(shares, jobs, score, cut, day, tmp_path):
     def stored():
         found = json.loads(zeekml("incidents", "--json", "--state", tmp_path / "state").stdout)
-        return [[each[name] for name in ("incident", "began", "ended", "flows", "peers", "score")] for each in found]
+        return {
+            each["incident"]: [each[name] for name in ("began", "ended", "flows", "peers", "score")] for each in found
+        }
 
     shutil.rmtree(tmp_path / "state", ignore_errors=True)
     whole = score(day, "--afresh")

@@ -21,6 +21,11 @@ def lines(attacked):
     return "".join(text[:8]), text[8:-1]
 
 
+def incidents(sensor):
+    """The first notice of each."""
+    return [each for each in sensor.notices(NOTICES) if each["src"] != "-" and not each["msg"].startswith("Much worse")]
+
+
 def append(path, text):
     with path.open("a") as file:
         file.write("".join(text))
@@ -48,10 +53,11 @@ def test_rotation_and_a_restart_give_the_notices_of_one_run(sensor, lines, attac
     append(log, [header, *body[cut + 50 :]])
     sensor.daemon("--follow", log)
     until(lambda: sensor.scored() == len(body) - cut)
-    notices = [notice for notice in sensor.notices(NOTICES) if not notice["msg"].startswith("Much worse")]
+    notices = incidents(sensor)
     assert [(notice["note"], notice["dst"]) for notice in notices] == [(each["note"], each["dst"]) for each in expected]
-    assert abs(float(notices[2]["ts"]) - float(expected[2]["ts"])) < 200  # forgetting the 12 calls would cost 10 min
-    assert notices[2]["msg"] in zeekml("explain", notices[2]["uid"], "--state", tmp_path / "state").stdout
+    beacon, in_one_run = (next(each for each in found if "Beacon" in each["note"]) for found in (notices, expected))
+    assert abs(float(beacon["ts"]) - float(in_one_run["ts"])) < 200  # forgetting the 12 calls would cost 10 min
+    assert "called 203.0.113.9 on 443/tcp" in zeekml("explain", beacon["uid"], "--state", tmp_path / "state").stdout
 
 
 def test_every_file_that_was_rotated_during_a_stop_is_read_and_repeats_count_once(sensor, lines, tmp_path):
@@ -76,7 +82,7 @@ def test_every_file_that_was_rotated_during_a_stop_is_read_and_repeats_count_onc
     sensor.daemon("--follow", current / "conn.log")
     until(lambda: sensor.scored() >= len(body) - 100 and sensor.is_healthy())
     assert (sensor.scored(), sensor.metric("zeekml_dropped_flows_total")) == (len(body) - 100, 10)
-    assert len(sensor.notices(NOTICES)) == 6
+    assert len(incidents(sensor)) == 6
 
 
 def test_a_follower_that_falls_behind_two_rotations_misses_no_file(tmp_path):
@@ -120,7 +126,7 @@ def test_a_crash_repeats_no_notice(sensor, attacked, tmp_path):
     daemon.wait()
     sensor.daemon("--follow", attacked)
     until(lambda: sensor.scored() == flows)
-    assert len(sensor.notices(NOTICES)) == 6
+    assert (len(incidents(sensor)), len(sensor.notices(NOTICES))) == (6, 7)  # the beacon becomes much worse
 
 
 def test_changes_behind_symbolic_links_reach_the_daemon(sensor, lines, tmp_path):
@@ -172,12 +178,13 @@ def test_a_full_disk_stops_no_scoring_and_loses_no_notice(sensor, lines, tmp_pat
     assert (tmp_path / NOTICES).read_text() == ""
     resource.prlimit(daemon.pid, resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
     until(sensor.is_healthy)
-    assert len([notice for notice in sensor.notices(NOTICES) if notice["src"] != "-"]) == 6
+    assert len(incidents(sensor)) == 6
     zeekml("explain", sensor.notices(NOTICES)[0]["uid"], "--state", tmp_path / "state")
 
 
 def test_json_is_followed_and_bad_rows_are_counted_and_named(sensor, tmp_path):
-    sensor.daemon("--follow", write(tmp_path / "conn.log", json_lines(rows(5)) + "{broken\n" + json_lines(rows(2, 5))))
+    log = write(tmp_path / "conn.log", json_lines(rows(5)) + "{broken\n" + json_lines(rows(2, 5)))
+    sensor.daemon("--follow", log, "--notice-format", "tsv")
     (notice,) = until(lambda: sensor.notices(NOTICES))
     assert "conn.log:6: not a whole JSON record" in notice["msg"]
     assert (sensor.scored(), sensor.metric("zeekml_dropped_flows_total")) == (7, 1)

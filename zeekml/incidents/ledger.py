@@ -117,7 +117,8 @@ def _at_one_pace(starts: NDArray[np.float64], least: float, least_reach: float) 
 
 
 def _claims(named: Named, steps: Table, threshold: float) -> Table:
-    rows = np.flatnonzero(steps["is_raised"])
+    if not len(rows := np.flatnonzero(steps["is_raised"])):
+        return np.zeros(0, CLAIM)
     (findings, types, is_spread), steps = named.take(rows), steps.take(rows)
     found, calls, facts, claims = findings.found, findings.calls, findings.facts, np.zeros(len(rows), CLAIM)
     for name in ("incident", "score", "supporters", "peaks", "is_own"):
