@@ -31,6 +31,18 @@ def test_a_path_is_taken_from_the_files_own_folder(model_folder, tmp_path):
     assert zeekml("model", "list", "--settings", path).stdout.startswith("*   1")
 
 
+def test_networks_cfg_is_taken_from_the_files_own_folder(settings, log):
+    write(settings('local-nets = ["networks.cfg", "192.0.2.0/24"]').with_name("networks.cfg"), "131.7.0.0/16 Campus")
+    assert {"131.7.0.0/16", "192.0.2.0/24"} < set(inspect(log)["local_nets"])
+
+
+def test_a_misspelt_variable_is_refused_and_a_foreign_one_is_named(log, monkeypatch):
+    monkeypatch.setenv("ZEEKML_SERVICE_HOST", "10.0.0.1")
+    assert "ZEEKML_SERVICE_HOST is not a setting" in zeekml("inspect", log).stderr
+    monkeypatch.setenv("ZEEKML_LOCALNETS", "10.3.0.0/16")
+    assert "did you mean ZEEKML_LOCAL_NETS?" in refusal("inspect", log)
+
+
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
@@ -39,6 +51,7 @@ def test_a_path_is_taken_from_the_files_own_folder(model_folder, tmp_path):
         ("jobs = 2.5", "jobs: '2.5' is not a valid"),
         ("notices-per-day = -1", "notices-per-day: -1.0 is not in the range"),
         ('model = ["a", "b"]', "model: it takes one plain value"),
+        ('model = "~nouser/x"', "model: ~nouser/x: that user has no home folder"),
         ("model = /srv", "not TOML in UTF-8: Invalid value (at line 1"),
     ],
 )

@@ -4,12 +4,14 @@ import difflib
 import os
 import tomllib
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import click
 
 from zeekml.errors import ZeekmlError
+from zeekml.homes import expand_home, user_folder
 
 # Those that describe a site, not one run.
 KEYS = (
@@ -19,8 +21,23 @@ KEYS = (
 )  # fmt: skip
 
 
-def _default_path() -> Path:
-    return Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "zeekml", "settings.toml")
+def _default_path() -> Path | None:
+    with suppress(ZeekmlError):  # a user with no home has no settings there
+        return user_folder("XDG_CONFIG_HOME", "~/.config") / "settings.toml"
+    return None
+
+
+def _variable(key: str) -> str:
+    return f"ZEEKML_{key.upper().replace('-', '_')}"
+
+
+def _check_environment() -> None:
+    """One that is like no setting may be another program's: Kubernetes names variables after services."""
+    known = {key: _variable(key) for key in (*KEYS, "settings")}
+    for name in sorted(name for name in os.environ if name.startswith("ZEEKML_") and name not in known.values()):
+        if close := difflib.get_close_matches(name.removeprefix("ZEEKML_").lower().replace("_", "-"), known, 1, 0.7):
+            raise ZeekmlError(f"the variable {name} is not a setting; did you mean {known[close[0]]}?")
+        click.echo(f"The variable {name} is not a setting, and is ignored.", err=True)
 
 
 def offer_settings(main: click.Group) -> None:
@@ -28,7 +45,7 @@ def offer_settings(main: click.Group) -> None:
     for command in _commands(main):
         if settings := dict(_settings_of(command)):
             for key, option in settings.items():
-                option.envvar = f"ZEEKML_{key.upper().replace('-', '_')}"
+                option.envvar = _variable(key)
             click.option(
                 "--settings",
                 type=click.Path(exists=True, dir_okay=False, path_type=Path),
@@ -51,8 +68,10 @@ def _settings_of(command: click.Command) -> Iterator[tuple[str, click.Parameter]
 
 
 def _apply(context: click.Context, _: click.Parameter, given: Path | None) -> None:
-    path = given or _default_path()
-    if context.resilient_parsing or not path.exists():
+    if context.resilient_parsing:
+        return
+    _check_environment()
+    if not (path := given or _default_path()) or not path.exists():
         return
     try:
         table = tomllib.loads(path.read_text("utf-8-sig"))
@@ -77,13 +96,15 @@ def _convert(value: Any, option: click.Parameter, context: click.Context, path: 
     if key == "columns" and isinstance(value, dict):
         value = [f"{own}={name}" for own, name in value.items()]
     items = [str(item) for item in (value if isinstance(value, list) else [value])]
-    if isinstance(option.type, click.Path):
-        items = [str(path.parent / Path(item).expanduser()) for item in items]
-    typed = items if option.multiple else ",".join(items)
     try:
+        if isinstance(option.type, click.Path):
+            items = [str(path.parent / expand_home(item)) for item in items]
+        elif key == "local-nets":
+            items = [str(file) if (file := path.parent / expand_home(item)).is_file() else item for item in items]
+        typed = items if option.multiple else ",".join(items)
         if isinstance(value, dict) or (isinstance(value, list) and isinstance(option.type, click.Path)):
             raise click.BadParameter("it takes one plain value")
         option.process_value(context, typed)
-    except click.BadParameter as error:
-        raise ZeekmlError(f"{path}: {key}: {error.message}") from None
+    except (click.BadParameter, ZeekmlError) as error:
+        raise ZeekmlError(f"{path}: {key}: {error}") from None
     return typed
