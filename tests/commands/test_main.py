@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from tests.support import read_notices, refusal, rows, tsv, write, zeekml
+from zeekml.commands.run import shard_metrics_port
 
 ROOT = Path(__file__).parents[2]
 
@@ -71,6 +72,12 @@ def test_parquet_on_a_full_disk_is_a_clear_error(model_folder, tmp_path):
     (tmp_path / "scores.parquet").symlink_to("/dev/full")
     log = write(tmp_path / "conn.log", tsv(rows(3)))
     assert "No space left" in refusal("score", log, "--model", model_folder, "--scores", tmp_path / "scores.parquet")
+
+
+def test_no_shard_takes_a_port_of_zeeks_for_its_metrics():
+    ports = [shard_metrics_port(27752, shard) for shard in range(1, 65)]
+    assert ports == [*range(27752, 27759), *range(27749, 27692, -1)]
+    assert shard_metrics_port(30000, 64) == 30063
 
 
 def test_wrong_usage_exits_with_2():

@@ -25,6 +25,12 @@ def _parse_shard(context: click.Context, parameter: click.Parameter, text: str) 
     return int(match[1]), int(match[2])
 
 
+def shard_metrics_port(first: int, shard: int) -> int:
+    """Zeek's own ports begin at 27759, and it cannot start if one is taken. Ours are 27750 to 27758."""
+    port = min(first + shard - 1, 65535)
+    return 27749 - (port - 27759) if 27750 <= first < 27759 <= port else port
+
+
 @click.command()
 @options.model
 @options.state
@@ -44,7 +50,8 @@ def _parse_shard(context: click.Context, parameter: click.Parameter, text: str) 
     metavar="I/N",
     default="1/1",
     callback=_parse_shard,
-    help="Be daemon I of N, where Zeek has ZeekML::shards = N. Its metrics port is I - 1 higher.",
+    help="Be daemon I of N, where Zeek has ZeekML::shards = N. "
+    "Its metrics port is I - 1 higher, up to 27758, and then counts down from 27749.",
 )
 @options.notices_per_day
 @options.columns
@@ -103,7 +110,7 @@ def run(
         notice_format=notice_format,
         send=send,
         record=record,
-        metrics_port=metrics_port and min(metrics_port + shard[0] - 1, 65535),
+        metrics_port=metrics_port and shard_metrics_port(metrics_port, shard[0]),
         names=columns if follow else Names(),
     )
     run_daemon(settings, stop)
