@@ -46,6 +46,10 @@ def _running(*command: str | Path, work: Path, core: str) -> Iterator[subprocess
 @contextmanager
 def _daemon(work: Path, transport: str) -> Iterator[subprocess.Popen[bytes]]:
     ports = [f"--{name}-port={port}" for name, port in _PORTS.items()]
+    if transport == "broker":  # its port opens only with TLS
+        key = ["-newkey", "rsa:2048", "-nodes", "-keyout", "tls.key", "-out", "tls.pem", "-subj", "/CN=zeekml"]
+        subprocess.run(["openssl", "req", "-x509", *key], cwd=work, check=True, capture_output=True)
+        ports += ["--tls-ca=tls.pem", "--tls-cert=tls.pem", "--tls-key=tls.key"]
     with TemporaryDirectory() as state:
         options = ["--model=model", f"--state={state}", f"--transport={transport}", "--notices-per-day=1000", *ports]
         with _running(*_ZEEKML, "run", *options, work=work, core=_CORES[0]) as process:
@@ -60,9 +64,10 @@ def _check(process: subprocess.Popen[bytes], work: Path) -> None:
         raise click.ClickException((work / "stderr").read_text()[-2000:])
 
 
-def _zeek(*arguments: str | Path) -> list[str | Path]:
+def _zeek(transport: str, *arguments: str | Path) -> list[str | Path]:
     ports = [f"ZeekML::{name}_port={_PORTS[name]}/tcp" for name in _TRANSPORTS]
-    return ["zeek", "-b", "-C", str(files("zeekml_scripts")), *arguments, *ports]
+    tls = ["Broker::ssl_cafile=tls.pem", "Broker::ssl_certificate=tls.pem", "Broker::ssl_keyfile=tls.key"]
+    return ["zeek", "-b", "-C", str(files("zeekml_scripts")), *arguments, *ports, *tls * (transport == "broker")]
 
 
 def _metric(name: str) -> float:
@@ -86,7 +91,9 @@ def scripts(work: Path) -> Iterator[str]:
 
     for transport in _TRANSPORTS:
         with _daemon(work, transport):
-            runs = [(cpu_seconds(*bare, "-r", "x.pcap"), cpu_seconds(*_zeek("-r", "x.pcap"))) for _ in range(3)]
+            runs = [
+                (cpu_seconds(*bare, "-r", "x.pcap"), cpu_seconds(*_zeek(transport, "-r", "x.pcap"))) for _ in range(3)
+            ]
         alone, loaded = np.min(runs, 0) / flows * 1e6
         yield f"{transport}: Zeek alone {alone:.1f} µs a flow; the scripts add {loaded - alone:.1f}"
 
@@ -101,7 +108,7 @@ def _write_rows(path: Path, count: int, shape: str = "office") -> None:
 def _sustain(work: Path, transport: str, count: int, *arguments: str) -> Iterator[tuple[float, ...]]:
     """Yield flows scored, seconds, and the daemon's megabytes and CPU seconds, until `count` flows."""
     feed = Path(__file__).with_name("feed.zeek")
-    with _daemon(work, transport), _running(*_zeek(feed, *arguments), work=work, core=_CORES[-1]) as zeek:
+    with _daemon(work, transport), _running(*_zeek(transport, feed, *arguments), work=work, core=_CORES[-1]) as zeek:
         while (scored := _metric("zeekml_flows_total")) < count:
             _check(zeek, work)
             if scored:
@@ -129,7 +136,9 @@ def latency(work: Path) -> Iterator[str]:
     for transport in _TRANSPORTS:
         log.unlink(missing_ok=True)
         delays: dict[str, float] = {}
-        arguments = _zeek(feed, "ZeekML::batches_per_tick=1", "ZeekML::tick_interval=50msec", "ZeekML::uploads=T")
+        arguments = _zeek(
+            transport, feed, "ZeekML::batches_per_tick=1", "ZeekML::tick_interval=50msec", "ZeekML::uploads=T"
+        )
         with _daemon(work, transport), _running(*arguments, work=work, core=_CORES[-1]) as zeek:
             while len(delays) < _ALERTS:
                 _check(zeek, work)

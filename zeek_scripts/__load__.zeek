@@ -1,9 +1,13 @@
 @load ./main
+@load ./secret
+@load ./ports
 @load ./link
 @load ./queue
 @load ./batches
 @load ./rows
 @load ./log
+@load ./filters
+@load ./reports
 @load ./findings
 @load ./health
 @load ./capture

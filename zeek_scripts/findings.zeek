@@ -27,12 +27,37 @@ const notes: table[string] of Notice::Type = {
 # A notice that is raised later than this says when its flow ended.
 const late_after = 1min;
 
+# Zeek's script for community_id needs an open connection. It may be loaded after
+# ours, so its options and its field can only be reached by name.
+function flow_notice(note: Notice::Type, id: conn_id): Notice::Info
+	{
+	local n = Notice::Info($note=note);
+	local enabled = lookup_ID("CommunityID::Notice::enabled");
+
+	if ( enabled is bool && ( enabled as bool )
+	    && get_port_transport_proto(id$resp_p) != unknown_transport )
+		{
+		local hash = community_id_v1(id, lookup_ID("CommunityID::seed") as count,
+		    lookup_ID("CommunityID::do_base64") as bool);
+		local json = fmt("{\"note\": \"%s\", \"community_id\": \"%s\"}", note, hash);
+		n = from_json(json, Notice::Info)$v as Notice::Info;
+		}
+
+	n$id = id;
+	return n;
+	}
+
 # The fields are note, ts, msg and sub; then, for a flow, uid, src, its port, dst and its port.
 function raise(identifier: string, fields: string_vec, row: string_vec)
 	{
 	local ts = double_to_time(to_double(fields[1]));
-	local n = Notice::Info($note=notes[fields[0]], $msg=fields[2],
-	    $identifier=identifier, $suppress_for=suppress_for);
+	local note = notes[fields[0]];
+	local n = |fields| == 9 ? flow_notice(note, conn_id($orig_h=to_addr(fields[5]),
+	    $orig_p=to_port(fields[6]), $resp_h=to_addr(fields[7]),
+	    $resp_p=to_port(fields[8]))) : Notice::Info($note=note);
+	n$msg = fields[2];
+	n$identifier = identifier;
+	n$suppress_for = suppress_for;
 
 	if ( fields[3] != "-" )
 		n$sub = fields[3];
@@ -40,8 +65,6 @@ function raise(identifier: string, fields: string_vec, row: string_vec)
 	if ( |fields| == 9 )
 		{
 		n$uid = fields[4];
-		n$id = conn_id($orig_h=to_addr(fields[5]), $orig_p=to_port(fields[6]),
-		    $resp_h=to_addr(fields[7]), $resp_p=to_port(fields[8]));
 
 		# Live, an old ts would shorten the suppression.
 		if ( waits_for_daemon() )

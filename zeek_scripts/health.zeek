@@ -5,11 +5,13 @@
 module ZeekML;
 
 const check_interval = 1sec;
+const renew_interval = 30secs;
 
 global faults: set[Notice::Type];
 global watching_since = double_to_time(0);
 global last_flow = double_to_time(0);
 global last_drop = double_to_time(0);
+global last_renewal = double_to_time(0);
 global seen_before = 0;
 global dropped_before = 0;
 global dropped_reported = 0;
@@ -47,6 +49,17 @@ function check_daemon(now: time)
 		    shards > 1 ? fmt(" of shard %d/%d", q$shard + 1, shards) : "", daemon_timeout));
 	}
 
+# The secret may have been deleted, or the daemon's group made only since.
+function check_secret(now: time)
+	{
+	if ( ! uses_secret || now - least_heard()$last_hello < takeover_after
+	    || now - last_renewal < renew_interval )
+		return;
+
+	last_renewal = now;
+	make_secret();
+	}
+
 function check_drops(now: time)
 	{
 	if ( flows$dropped > dropped_before )
@@ -59,7 +72,7 @@ function check_drops(now: time)
 	if ( dropped == 0 || Daemon_Gone in faults || Version_Mismatch in faults )
 		return;
 
-	report(Flows_Dropped, fmt("%d flows were not scored, because the zeekml daemon was away or behind. They are in conn.log, which zeekml score can read.",
+	report(Flows_Dropped, fmt("%d flows were not scored, because the zeekml daemon or Zeek's manager was away or behind. They are in conn.log, which zeekml score can read.",
 	    dropped));
 
 	if ( now - last_drop > daemon_timeout )
@@ -91,6 +104,7 @@ event check_health()
 
 	local now = current_time();
 	check_daemon(now);
+	check_secret(now);
 	check_drops(now);
 	check_traffic(now);
 	schedule check_interval { check_health() };
@@ -108,14 +122,15 @@ event zeek_init()
 	{
 	watching_since = current_time();
 	last_flow = watching_since;
+	last_renewal = watching_since;
 
-	if ( is_hub && ! waits_for_daemon() )
+	if ( serves_daemon() && ! waits_for_daemon() )
 		schedule check_interval { check_health() };
 	}
 
 event zeek_done()
 	{
-	if ( is_listening && flows$queued > 0 )
+	if ( ! waits_for_daemon() && flows$queued > 0 )
 		Reporter::info(fmt("zeekml: Zeek stopped before the daemon had acknowledged %d flows",
 		    flows$queued));
 	}

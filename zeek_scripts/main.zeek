@@ -44,6 +44,8 @@ export {
 		Flows_Dropped,
 		## No connection has ended for :zeek:id:`ZeekML::traffic_timeout`.
 		Traffic_Stopped,
+		## A node logged other rows than it sent.
+		Log_Mismatch,
 		## The daemon goes on, but needs attention, as with a full disk.
 		Daemon_Problem,
 		## The daemon and these scripts are from releases that cannot talk.
@@ -57,11 +59,16 @@ export {
 	## Where the daemon connects. Any address but loopback needs mutual TLS.
 	const listen_address = 127.0.0.1 &redef;
 
-	## The port for Broker's Python bindings. 0/tcp opens none.
+	## The port for Broker's Python bindings. It opens only where Broker has
+	## mutual TLS. 0/tcp opens none.
 	const broker_port = 27750/tcp &redef;
 
 	## The port for the WebSocket API. 0/tcp opens none.
 	const websocket_port = 27751/tcp &redef;
+
+	## Groups that may read the secret, and so run the daemon. The first that
+	## Zeek's user can give a file to is taken.
+	const secret_groups = "zeekml zeek" &redef;
 
 	## For mutual TLS over WebSocket, from Zeek 8.0: the authority that signed
 	## the daemon's certificate.
@@ -96,6 +103,10 @@ export {
 	## For this long after Zeek starts on an interface, TCP connections whose
 	## handshake it missed are not sent: they may have their ends swapped.
 	const restart_grace = 15min &redef;
+
+	## How long a capture waits for a silent daemon. One that answers may take
+	## ten times as long over a batch.
+	const capture_timeout = 30secs &redef;
 
 	## A silence of the daemon's that is too long to be a restart. Also how
 	## long flows must go undropped before that counts as recovered.

@@ -10,6 +10,8 @@ type Batch: record {
 	size: count;
 	made: time;
 	was_sent: bool &default=F;
+	# How many of the rows each sender gave.
+	shares: table[string] of count;
 };
 
 type Queue: record {
@@ -37,6 +39,12 @@ const takeover_after = 3secs;
 
 global queue_changed: event();
 
+# Raised for rows that have been acknowledged, or dropped and counted.
+global rows_settled: event(sender: string, shard: count, size: count);
+
+# Whether Zeek reads a capture no faster than the daemon scores it.
+global keeps_pace = F;
+
 # Returns the queue whose daemon has been silent the longest.
 function least_heard(): Queue
 	{
@@ -62,19 +70,20 @@ function send_window(q: Queue)
 		}
 	}
 
-function count_dropped(q: Queue, size: count)
+function count_dropped(q: Queue, size: count, sender: string)
 	{
+	event rows_settled(sender, q$shard, size);
 	q$dropped += size;
 	flows$seen += size;
 	flows$dropped += size;
 	}
 
-function enqueue(q: Queue, rows: string, size: count)
+function enqueue(q: Queue, rows: string, size: count, sender: string &default="")
 	{
 	# A capture is paused instead.
-	if ( q$queued + size > max_queued_flows && ! ( waits_for_daemon() && is_listening ) )
+	if ( q$queued + size > max_queued_flows && ! keeps_pace )
 		{
-		count_dropped(q, size);
+		count_dropped(q, size, sender);
 		return;
 		}
 
@@ -92,9 +101,12 @@ function enqueue(q: Queue, rows: string, size: count)
 	else
 		{
 		++q$last_queued;
-		q$batches[q$last_queued] = Batch($rows=rows, $size=size, $made=current_time());
+		q$batches[q$last_queued] = Batch($rows=rows, $size=size, $made=current_time(),
+		    $shares=table());
 		}
 
+	local shares = q$batches[q$last_queued]$shares;
+	shares[sender] = size + ( sender in shares ? shares[sender] : 0 );
 	send_window(q);
 	event queue_changed();
 	}
@@ -108,6 +120,10 @@ function acknowledge(q: Queue, sequence: count)
 		q$queued -= size;
 		flows$queued -= size;
 		flows$acknowledged += size;
+
+		for ( sender, share in q$batches[q$last_acknowledged]$shares )
+			event rows_settled(sender, q$shard, share);
+
 		delete q$batches[q$last_acknowledged];
 		}
 

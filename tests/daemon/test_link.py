@@ -1,8 +1,10 @@
-"""The daemon against a stand-in that plays what a real Zeek 8.0 sent. record.py makes the recording."""
+"""The daemon against a stand-in that plays what a real Zeek 9.0 sent. record.py makes the recording."""
 
 import json
+import os
 import queue
 import re
+import ssl
 import threading
 from contextlib import suppress
 from pathlib import Path
@@ -11,8 +13,8 @@ import pytest
 from websockets.exceptions import ConnectionClosed
 from websockets.sync.server import serve
 
-from tests.processes import stop, until
-from tests.support import read, zeekml
+from tests.processes import stop, tls_context, until
+from tests.support import read, refusal, zeekml
 
 RECORDED = [json.loads(line) for line in Path(__file__).with_name("exchange.jsonl").read_text().splitlines()]
 
@@ -51,7 +53,8 @@ class Call:
         frames = []
         while last not in frames:
             frames.append(self.socket.recv(45))
-        return [frame for frame in frames if parts(frame)[0].startswith("finding")]
+        # Rows for zeekml.log alone come by the clock.
+        return [frame for frame in frames if re.match(r"finding \S+ ZeekML", " ".join(parts(frame)))]
 
     def confirm(self, finding):
         raised = recorded("zeek", "raised")[0]
@@ -69,7 +72,8 @@ def calls(sensor):
             arrived.put(call)
             call.ended.wait()
 
-    with serve(answer, "127.0.0.1", sensor.websocket_port, close_timeout=0.1) as server:
+    context = tls_context(ssl.PROTOCOL_TLS_SERVER, sensor.make_secret())
+    with serve(answer, "127.0.0.1", sensor.websocket_port, ssl=context, close_timeout=0.1) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield lambda: arrived.get(timeout=60)
         for call in taken:
@@ -100,7 +104,7 @@ def test_a_finding_is_sent_until_zeek_confirms_it_and_no_batch_is_scored_twice(s
     (call := calls()).play(WELCOME)
     assert call.heard_until(LAST_ACK) == []
     assert len((tmp_path / "rows.log").read_text().splitlines()) == 3 + len(read(tmp_path / "rows.log")) == 203
-    assert ours[2].partition(",")[0] in zeekml("score", tmp_path / "rows.log", "--model", sensor.model).stdout
+    assert ours[3].partition(",")[0] in zeekml("score", tmp_path / "rows.log", "--model", sensor.model).stdout
 
 
 def test_a_malformed_batch_is_counted_and_reported_and_the_rest_are_scored(sensor, calls):
@@ -121,9 +125,22 @@ def test_shadow_raises_nothing_in_zeek(sensor, calls):
 
 def test_scripts_of_another_protocol_fail_the_health_check(sensor, calls):
     sensor.daemon()
-    calls().play(WELCOME.replace("welcome 2", "welcome 1"))
+    calls().play(WELCOME.replace("welcome 3", "welcome 1"))
     until(lambda: "speak protocol '1'" in sensor.get("/health")[1])
     assert sensor.get("/health")[0] == 503
+
+
+def test_the_secret_is_closed_to_others_and_a_strangers_is_not_used(sensor):
+    secret = sensor.make_secret()
+    assert [path.stat().st_mode & 0o077 for path in (secret, secret.parent)] == [0, 0]
+    if os.geteuid() != 0:
+        pytest.skip("only root can make a stranger's folder")
+    os.chown(secret.parent, 4321, 4321)
+    assert f"secret in {secret.parent} is not for this user" in zeekml("doctor", *sensor.options, status=1).stdout
+
+
+def test_broker_without_tls_is_refused():
+    assert "only with mutual TLS" in refusal("doctor", "--transport", "broker")
 
 
 def test_doctor_says_how_to_mend_each_failure(sensor):

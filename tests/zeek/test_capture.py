@@ -1,13 +1,17 @@
 """A real Zeek reads generated captures."""
 
+import re
+import socket
+import struct
 import subprocess
 
 import numpy as np
 import polars as pl
 import pytest
 
-from tests.processes import Sensor, free_port, needs_zeek, stop, until
+from tests.processes import Sensor, needs_zeek, stop, until
 from tests.support import read, read_notices, zeekml
+from tests.zeek.cluster import Cluster
 from zeekml.simulator.attacks import lay_attacks
 from zeekml.simulator.capture import write_capture
 from zeekml.simulator.office import MONDAY, Office
@@ -92,7 +96,6 @@ VETOES = {
             local filter = Log::get_filter(Conn::LOG, "default");
             filter$policy = mine;
             Log::add_filter(Conn::LOG, filter);
-            Log::add_filter(Conn::LOG, [$name="side", $path="side"]);
         }""",
 }
 
@@ -108,6 +111,131 @@ def test_only_rows_that_conn_log_keeps_are_sent(veto, transport, sensor, work, t
     assert recorded["interim"].any()
     assert 445 not in recorded["resp_p"]
     assert sensor.notes() == []
+
+
+def test_what_any_filter_logs_is_sent_once_and_scored_from_the_folder(sensor, work, tmp_path):
+    script = """
+        hook inside(rec: Conn::Info, id: Log::ID, filter: Log::Filter) { if ( ! rec$local_resp ) break; }
+        hook Conn::log_policy(rec: Conn::Info, id: Log::ID, filter: Log::Filter)
+            { if ( rec$local_resp && rec$proto != udp ) break; }
+        event zeek_init() { Log::add_filter(Conn::LOG, [$name="inside", $path="conn_internal", $policy=inside]); }"""
+    sensor.daemon("--record", tmp_path / "rows.log")
+    assert sensor.zeek("-r", work / "small.pcap", script=script).wait(90) == 0
+    assert 445 not in read(tmp_path / "zeek/conn.log")["resp_p"]
+    rows = [line for line in (tmp_path / "rows.log").read_text().splitlines() if line.endswith("\tF")]
+    assert final_uids(tmp_path / "rows.log") == final_uids(tmp_path / "zeek")
+    assert len(rows) == 3000 + len(SCAN)
+    assert sensor.notes() == ["Scan"]
+    assert [notice["note"] for notice in scored(sensor, tmp_path / "zeek")] == ["ZeekML::Scan"]
+
+
+@pytest.mark.parametrize("call", ["Log::delay(id, rec)", "hold(id, rec)"])
+def test_rows_that_the_site_delays_are_sent_and_cause_no_error(call, sensor, work, tmp_path):
+    script = f"""
+        redef ZeekML::interim_interval = 30secs;
+        function hold(id: Log::ID, rec: any) {{ Log::delay(id, rec); }}
+        hook Log::log_stream_policy(rec: any, id: Log::ID) {{ if ( id == Conn::LOG ) {call}; }}
+        event zeek_init() {{ Log::set_max_delay_interval(Conn::LOG, 10min); }}"""
+    sensor.daemon("--record", tmp_path / "rows.log")
+    assert sensor.zeek("-r", work / "small.pcap", script=script).wait(90) == 0
+    assert final_uids(tmp_path / "rows.log") == final_uids(tmp_path / "zeek/conn.log")
+    assert read(tmp_path / "rows.log")["interim"].any()
+    assert "error" not in sensor.output("zeek")
+
+
+def unfinished_download(start):
+    """An HTTP reply that is cut short, inside an IP-in-IP tunnel."""
+
+    def ip(source, target, protocol, payload):
+        ends = socket.inet_aton(source) + socket.inet_aton(target)
+        return struct.pack(">BBHIBBH", 0x45, 0, 20 + len(payload), 0, 64, protocol, 0) + ends + payload
+
+    request, reply = b"GET / HTTP/1.1\r\nHost: a\r\n\r\n", b"HTTP/1.1 200 OK\r\nContent-Length: 99\r\n\r\nabc"
+    steps = [(1, 0, 0, 2, b""), (-1, 0, 1, 18, b""), (1, 1, 1, 24, request), (-1, 1, 1 + len(request), 24, reply)]
+    for step, (way, sequence, ack, flags, data) in enumerate(steps):
+        tcp = struct.pack(">HHIIBBHI", *(40000, 80)[::way], sequence, ack, 0x50, flags, 9999, 0) + data
+        inner = ip(*("10.0.1.10", "203.0.113.5")[::way], 6, tcp)
+        frame = bytes(12) + b"\x08\x00" + ip(*("10.0.0.1", "10.0.0.2")[::way], 4, inner)
+        yield struct.pack("<IIII", int(start), step, len(frame), len(frame)) + frame
+
+
+@pytest.mark.parametrize("daemon", [True, False], ids=["with a daemon", "with none"])
+def test_zeeks_other_logs_are_as_they_would_be_without_zeekml(daemon, sensor, work, tmp_path):
+    def logs(folder):
+        of_the_process = ("loaded_scripts", "packet_filter", "stats", "telemetry")
+        paths = (path for path in folder.glob("*.log") if path.stem not in (*of_the_process, "zeekml"))
+        lines = {path.stem: path.read_text().splitlines() for path in paths}
+        kept = {
+            name: [line for line in rows if line[0] != "#" and "ZeekML::" not in line and "went unscored" not in line]
+            for name, rows in lines.items()
+        }
+        return {name: rows for name, rows in kept.items() if rows}
+
+    ending = b"".join(unfinished_download(read_capture_end(work / "small.pcap") + 1))
+    (capture := tmp_path / "x.pcap").write_bytes((work / "small.pcap").read_bytes() + ending)
+    (tmp_path / "alone").mkdir()
+    subprocess.run(["zeek", "-C", "-D", "-r", capture, "local"], cwd=tmp_path / "alone", check=True)
+    if daemon:
+        sensor.daemon()
+    script = "" if daemon else "redef ZeekML::capture_timeout = 1sec;"
+    assert sensor.zeek("-D", "-r", capture, "local", script=script).wait(90) == 0
+    assert ("Scan" in sensor.notes()) == daemon
+    assert {"conn", "tunnel", "files", "capture_loss"} <= logs(tmp_path / "alone").keys()
+    assert logs(tmp_path / "zeek") == logs(tmp_path / "alone")
+
+
+def read_capture_end(path):
+    data, place = path.read_bytes(), 24
+    while place < len(data):
+        seconds, _, size, _ = struct.unpack_from("<IIII", data, place)
+        place += 16 + size
+    return seconds
+
+
+def unscored(sensor):
+    found = re.search(r"(\d+) of (\d+) flows went unscored, because (.*)", sensor.output("zeek"))
+    return int(found[1]), int(found[2]), found[3]
+
+
+@pytest.mark.parametrize("cause", ["cannot be opened", "no daemon answered"])
+def test_a_capture_is_finished_without_a_daemon_and_says_what_went_unscored(cause, sensor, work, tmp_path):
+    script = "redef ZeekML::interim_interval = 0secs; redef ZeekML::max_queued_flows = 1000;"
+    with socket.create_server(("127.0.0.1", sensor.websocket_port if cause == "cannot be opened" else 0)):
+        assert sensor.zeek("-r", work / "small.pcap", script=script).wait(90) == 0
+    missed, total, why = unscored(sensor)
+    assert missed == total == len(read(tmp_path / "zeek/conn.log")) == 3000 + len(SCAN)
+    assert cause in why
+
+
+def test_a_capture_is_finished_when_its_daemon_is_killed(sensor, work, tmp_path):
+    daemon = sensor.daemon()
+    until(lambda: sensor.get("/health")[0])
+    zeek = sensor.zeek("-b", "-r", work / "scan.pcap", script="redef ZeekML::capture_timeout = 5secs;")
+    until(sensor.scored)
+    daemon.kill()
+    assert zeek.wait(180) == 0
+    assert len(read(tmp_path / "zeek/conn.log")) == FLOWS
+    missed, total, why = unscored(sensor)
+    assert 0 < missed <= total
+    assert "no daemon answered" in why
+
+
+def test_a_daemon_that_is_still_compiling_answers(sensor, work, tmp_path):
+    sensor.daemon(NUMBA_CACHE_DIR=str(tmp_path / "empty"))
+    until(lambda: "Waiting for Zeek" in sensor.output("daemon"))
+    assert "Scoring with" not in sensor.output("daemon")
+    assert sensor.zeek("-b", "-r", work / "small.pcap").wait(300) == 0
+    assert sensor.output("daemon").index("Connected to Zeek") < sensor.output("daemon").index("Scoring with")
+    assert sensor.notes() == ["Scan"]
+
+
+def test_a_notice_has_its_flows_community_id_where_the_site_loads_that(sensor, work, tmp_path):
+    sensor.daemon()
+    script = "@load frameworks/notice/community-id\nredef CommunityID::seed = 7;"
+    assert sensor.zeek("-r", work / "small.pcap", script=script).wait(90) == 0
+    (notice,) = sensor.notices()
+    (row,) = (row for row in read_notices(tmp_path / "zeek/conn.log") if row["uid"] == notice["uid"])
+    assert notice["community_id"] == row["community_id"] != "-"
 
 
 def test_a_busy_connection_is_reported_while_open_and_one_that_idles_for_hours_is_not(sensor, tmp_path):
@@ -136,38 +264,19 @@ def test_a_cluster_of_two_workers_raises_each_notice_once(transport, backend, se
     flows = pl.concat([tuesday(FLOWS - len(SCAN)), SCAN])
     for index in (0, 1):  # split by connection, as a load balancer does
         write_capture(tmp_path / f"{index}.pcap", flows.filter(pl.col("id.resp_h").hash() % 2 == index))
-    (tmp_path / "cluster-layout.zeek").write_text(f"""
-        redef Cluster::manager_is_logger = F;
-        redef Cluster::nodes = {{
-            ["logger"] = [$node_type=Cluster::LOGGER, $ip=127.0.0.1, $p={free_port()}/tcp, $manager="manager"],
-            ["manager"] = [$node_type=Cluster::MANAGER, $ip=127.0.0.1, $p={free_port()}/tcp],
-            ["worker-0"] = [$node_type=Cluster::WORKER, $ip=127.0.0.1, $manager="manager"],
-            ["worker-1"] = [$node_type=Cluster::WORKER, $ip=127.0.0.1, $manager="manager"],
-        }};""")
-    common = "redef Log::default_rotation_interval = 0secs;\n"
-    if backend == "zeromq":
-        common += "@load frameworks/cluster/backend/zeromq/connect\n"
-        for name, port in (("xpub", free_port()), ("xsub", free_port())):
-            other = {"xpub": "xsub", "xsub": "xpub"}[name]
-            common += f'redef Cluster::Backend::ZeroMQ::listen_{name}_endpoint = "tcp://127.0.0.1:{port}";\n'
-            common += f'redef Cluster::Backend::ZeroMQ::connect_{other}_endpoint = "tcp://127.0.0.1:{port}";\n'
+    cluster = Cluster(sensor, backend)
     worker = """
         redef exit_only_after_terminate = T;
         redef ZeekML::flush_interval = 1min; # of the capture's time
         event zeek_init() { suspend_processing(); }
         event Cluster::node_up(name: string, id: string) { if ( name == "manager" ) continue_processing(); }
         event Pcap::file_done(path: string) { set_network_time(network_time() + 2hrs); }"""
-    paths = subprocess.check_output(["zeek-config", "--zeekpath"], text=True).strip()
-    environment = {"ZEEKPATH": f"{paths}:{tmp_path}", "ZEEK_DEFAULT_LISTEN_ADDRESS": "127.0.0.1"}
-    logger = sensor.zeek("-b", script=common, CLUSTER_NODE="logger", **environment)
-    sensor.zeek("-b", script=common, name="manager", CLUSTER_NODE="manager", **environment)
+    logger = cluster.start("logger")
+    cluster.start("manager")
     sensor.daemon("--transport", transport, "--record", tmp_path / "rows.log")
     until(sensor.is_healthy)
     for index in (0, 1):
-        name = f"worker-{index}"
-        sensor.zeek(
-            "-b", "-r", tmp_path / f"{index}.pcap", script=common + worker, name=name, CLUSTER_NODE=name, **environment
-        )
+        cluster.start(f"worker-{index}", "-r", tmp_path / f"{index}.pcap", script=worker)
     until(lambda: sensor.scored() >= FLOWS and len(final_uids(tmp_path / "rows.log")) == FLOWS, 90)
     until(sensor.notes)
     stop(logger)

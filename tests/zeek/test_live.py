@@ -1,39 +1,24 @@
 """A real Zeek with live rows, and what can go wrong between it and the daemon."""
 
 import re
+import shutil
 import signal
-import subprocess
+import socket
 import time
 from pathlib import Path
 
 import pytest
 
-from tests.processes import SCRIPTS, needs_zeek, stop, until
+from tests.processes import needs_zeek, stop, until
 from tests.support import read, zeekml
+from tests.zeek.feed import FEED, counts, drain, each_transport, tell
+from zeekml.daemon.broker_transport import find_bindings
 from zeekml.daemon.endpoint import Endpoint
 from zeekml.daemon.protocol import Message
+from zeekml.daemon.secret import secrets_folder
 from zeekml.daemon.transports import connect as connect_to_zeek
 
 pytestmark = needs_zeek
-FEED = f"@load {Path(__file__).with_name('feed.zeek')}\n"
-each_transport = pytest.mark.parametrize("transport", ["websocket", "broker"])
-
-
-def counts(sensor):
-    until((sensor.folder / "zeek/counts").exists)
-    values = map(int, (sensor.folder / "zeek/counts").read_text().split(", "))
-    return dict(zip(["written", "seen", "queued", "acknowledged", "dropped"], values, strict=True))
-
-
-def tell(sensor, what):
-    (sensor.folder / "zeek" / what).touch()
-
-
-def drain(sensor):
-    tell(sensor, "stop")
-    time.sleep(0.5)
-    until(lambda: (now := counts(sensor))["written"] == now["acknowledged"] + now["dropped"])
-    return counts(sensor)
 
 
 def megabytes(process):
@@ -141,7 +126,7 @@ def test_another_protocol_version_is_one_notice_and_nonsense_is_ignored(sensor):
     for head in ("", "ack", "ack x y", "finding a", "hello 99 a", "hello 99 a"):
         transport.send(Message(head, "\t"))
     assert until(lambda: transport.receive(0.1)) == [Message("raised a")]
-    assert until(lambda: transport.receive(0.1)) == [Message("welcome 2")]
+    assert until(lambda: transport.receive(0.1)) == [Message("welcome 3")]
     time.sleep(1)
     transport.close()
     assert sensor.notes() == ["Version_Mismatch"]
@@ -156,82 +141,82 @@ def test_doctor_sends_a_test_notice_all_the_way_round(transport, sensor):
     assert "no daemon is connected" in zeekml(*arguments, status=1).stdout
     sensor.daemon()
     until(sensor.is_healthy)
-    assert "ok      Test notice" in zeekml(*arguments).stdout
+    output = zeekml(*arguments).stdout
+    assert "ok      Test notice" in output
+    assert "Access" not in output
     assert until(sensor.notes) == ["Test"]
 
 
-def test_the_anonymous_tls_of_zeek_7_is_spoken(sensor):
-    if (
-        b"function listen_websocket"
-        not in Path(
-            subprocess.check_output(["zeek-config", "--script_dir"], text=True).strip(),
-            "base/frameworks/broker/main.zeek",
-        ).read_bytes()
-    ):
-        pytest.skip("this Zeek no longer has the listener of 7.0")
-    listen = f'event zeek_init() {{ Broker::listen_websocket("127.0.0.1", {sensor.websocket_port}/tcp); }}'
-    sensor.zeek(script=FEED + "redef ZeekML::websocket_port = 0/tcp;\n" + listen)
-    sensor.daemon("--transport", "websocket")
-    tell(sensor, "scan")
-    assert until(sensor.notes) == ["Scan"]
+@pytest.mark.parametrize("port", ["websocket_port", "broker_port"])
+def test_zeek_starts_with_a_port_taken_and_opens_it_once_it_is_free(port, sensor):
+    if port == "broker_port":
+        sensor.use_tls("broker")
+    other = {"websocket_port": "", "broker_port": "redef ZeekML::websocket_port = 0/tcp;"}[port]
+    with socket.create_server(("127.0.0.1", getattr(sensor, port))):
+        zeek = sensor.zeek(script=FEED + other)
+        until(lambda: f"{getattr(sensor, port)}/tcp cannot be opened" in sensor.output("zeek"))
+    if port == "websocket_port" or not isinstance(find_bindings(), str):
+        sensor.daemon()
+        until(sensor.scored)
+        assert drain(sensor)["dropped"] == 0
+    stop(zeek)
 
 
-def test_an_address_beyond_loopback_opens_no_port_without_tls(tmp_path):
-    done = subprocess.run(
-        ["zeek", SCRIPTS, "ZeekML::listen_address=192.0.2.1"], cwd=tmp_path, capture_output=True, text=True, timeout=60
-    )
-    assert "no port is open" in done.stderr
+def test_a_deleted_secret_is_made_again_and_none_is_left_at_exit(sensor):
+    def folders():
+        return list(secrets_folder().glob(f"zeekml-{sensor.websocket_port}-*"))
+
+    left_by_a_crash = sensor.make_secret()
+    zeek = sensor.zeek(script=FEED)
+    until(lambda: not left_by_a_crash.exists() and [*folders()[0].glob("*.pem")] if folders() else False)
+    shutil.rmtree(*folders())
+    sensor.daemon()
+    until(sensor.scored, 90)
+    stop(zeek)
+    assert folders() == []
 
 
-@pytest.fixture
-def certificates(tmp_path):
-    def make(name, *signer):
-        key = ["-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:prime256v1", "-nodes", "-keyout", f"{name}.key"]
-        subprocess.run(
-            ["openssl", "req", "-x509", *key, "-out", f"{name}.pem", "-subj", f"/CN={name}", *signer],
-            cwd=tmp_path,
-            check=True,
-            capture_output=True,
-        )
+def test_a_filter_that_is_replaced_while_zeek_runs_is_still_followed(sensor):
+    script = """
+        global found: Log::PolicyHook;
+        hook odd(rec: Conn::Info, id: Log::ID, filter: Log::Filter) { if ( written % 2 == 0 ) break; }
+        hook chained(rec: Conn::Info, id: Log::ID, filter: Log::Filter)
+            { if ( written % 3 == 0 || ! hook found(rec, id, filter) ) break; }
+        event Conn::log_conn(rec: Conn::Info) {
+            if ( rec$uid == fmt("C%dx100", getpid()) ) {
+                Log::remove_default_filter(Conn::LOG);
+                Log::add_filter(Conn::LOG, [$name="late", $path="late", $policy=odd]);
+            }
+            if ( rec$uid == fmt("C%dx200", getpid()) ) {
+                local filter = Log::get_filter(Conn::LOG, "late");
+                found = filter$policy;
+                filter$policy = chained;
+                Log::add_filter(Conn::LOG, filter);
+            }
+        }
+        event zeek_done() { print "seen", ZeekML::flows$seen; }
+        redef ZeekML::daemon_timeout = 1sec;"""
+    zeek = sensor.zeek(script=FEED + script)
+    until(lambda: counts(sensor)["written"] > 500 and sensor.notes())
+    tell(sensor, "stop")
+    stop(zeek)
+    written = counts(sensor)["written"]
+    kept = [n for n in range(1, written + 1) if n <= 100 or (n % 2 and (n <= 200 or n % 3))]
+    assert len(read(sensor.folder / "zeek/conn.log", sensor.folder / "zeek/late.log")) == len(kept)
+    assert f"seen, {len(kept)}\n" in sensor.output("zeek")
+    assert sensor.notes() == ["Daemon_Gone"]
 
-    make("ca", "-addext", "keyUsage=critical,keyCertSign")
-    make("stranger")
-    for name in ("zeek", "daemon"):
-        make(
-            name,
-            "-CA",
-            "ca.pem",
-            "-CAkey",
-            "ca.key",
-            "-addext",
-            "subjectAltName=IP:127.0.0.1",
-            "-addext",
-            "basicConstraints=CA:FALSE",
-        )
-    return lambda name: [
-        f"--tls-ca={tmp_path}/ca.pem",
-        f"--tls-cert={tmp_path}/{name}.pem",
-        f"--tls-key={tmp_path}/{name}.key",
-    ]
 
-
-@pytest.mark.parametrize(
-    ("transport", "names"),
-    [
-        ("websocket", ["ZeekML::tls_ca_file", "ZeekML::tls_cert_file", "ZeekML::tls_key_file"]),
-        ("broker", ["Broker::ssl_cafile", "Broker::ssl_certificate", "Broker::ssl_keyfile"]),
-    ],
-)
-def test_mutual_tls_admits_the_daemon_and_no_stranger(transport, names, certificates, sensor, tmp_path):
-    files = ["ca.pem", "zeek.pem", "zeek.key"]
-    sensor.zeek(
-        script=FEED + "".join(f'redef {name} = "{tmp_path / file}";\n' for name, file in zip(names, files, strict=True))
-    )
-    sensor.daemon("--transport", transport, *certificates("daemon"))
-    tell(sensor, "scan")
-    assert until(sensor.notes) == ["Scan"]
-    for credentials in ([], certificates("stranger")):
-        assert "FAILED  Port" in zeekml("doctor", *sensor.options, *credentials, status=1).stdout
+def test_rows_sent_and_logged_that_part_ways_are_one_notice(sensor):
+    script = """
+        hook Log::log_stream_policy(rec: any, id: Log::ID) &priority=-2000
+            { if ( id == Conn::LOG && written % 2 == 0 ) break; }
+        redef ZeekML::daemon_timeout = 1sec;"""
+    sensor.zeek(script=FEED + script)
+    until(lambda: "Log_Mismatch" in sensor.notes() and counts(sensor)["written"] > 6000)
+    (message,) = (notice["msg"] for notice in sensor.notices() if notice["note"] == "ZeekML::Log_Mismatch")
+    logged, sent = map(int, re.findall(r"\d+", message))
+    assert sent == 2 * logged > 0
 
 
 @each_transport

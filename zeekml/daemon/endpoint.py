@@ -32,6 +32,11 @@ class Endpoint:
             raise ZeekmlError(
                 f"{self.host} is not loopback, so it needs mutual TLS: give --tls-ca, --tls-cert and --tls-key"
             )
+        if not self.tls and self.transport == "broker":
+            raise ZeekmlError(
+                "Zeek opens its Broker port only with mutual TLS: "
+                "leave out --transport, or give --tls-ca, --tls-cert and --tls-key"
+            )
 
 
 class Transport(Protocol):

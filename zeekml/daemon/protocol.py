@@ -6,7 +6,7 @@ from zeekml.incidents.notice import Notice
 from zeekml.logs.columns import INTERIM
 from zeekml.logs.zeek_tsv import escape
 
-VERSION = "2"
+VERSION = "3"
 DAEMON_TOPIC, DAEMON_EVENT = "zeekml/to-daemon/", "ZeekML::to_daemon"
 ZEEK_TOPIC, ZEEK_EVENT = "zeekml/to-zeek/", "ZeekML::to_zeek"
 

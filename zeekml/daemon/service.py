@@ -90,9 +90,7 @@ class _Daemon:
             settings.own_state, EvidenceStore(settings.state), model, read_allowlist(settings.allowlist)
         )
         self._live = self._kept.engine
-        Engine(model).process(np.zeros(1, FLOW))  # compiles now, not while flows wait
         self._capture: tuple[str, Engine] | None = None
-        self._stepped = self._revised = time.monotonic()
         self._damage_reported = -_DAMAGE_NOTICE_SECONDS
 
         self._to_zeek = isinstance(settings.origin, Endpoint) and not settings.shadow
@@ -109,6 +107,8 @@ class _Daemon:
         )
         self._repeats = Repeats() if isinstance(self._source, Follower) else None
         stack.callback(self._source.close)
+        Engine(model).process(np.zeros(1, FLOW))  # compiles, while the link already answers Zeek
+        self._stepped = self._revised = time.monotonic()
         self._metrics.model_age.set_function(lambda: time.time() - self._live.model.training["last"])
         if settings.metrics_port:
             stack.enter_context(serve_metrics(settings.metrics_port, self._metrics, self._faults))

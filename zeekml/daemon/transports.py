@@ -11,8 +11,9 @@ def connect(endpoint: Endpoint) -> Transport:
     """WebSocket comes first, since Zeek 9 deprecates Broker. The error names what each one met."""
     choices: list[tuple[str, Callable[[Endpoint], Transport], int]] = [
         ("websocket", WebSocketTransport, endpoint.websocket_port),
-        ("broker", BrokerTransport, endpoint.broker_port),
     ]
+    if endpoint.tls:
+        choices.append(("broker", BrokerTransport, endpoint.broker_port))
     failures = []
     for name, transport, port in choices:
         if endpoint.transport in ("auto", name):

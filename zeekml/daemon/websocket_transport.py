@@ -7,11 +7,12 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
-from websockets.exceptions import InvalidMessage, WebSocketException
-from websockets.sync.client import ClientConnection, connect
+from websockets.exceptions import WebSocketException
+from websockets.sync.client import connect
 
-from zeekml.daemon.endpoint import CONNECT_SECONDS, Endpoint, Tls
+from zeekml.daemon.endpoint import CONNECT_SECONDS, Endpoint
 from zeekml.daemon.protocol import DAEMON_EVENT, ZEEK_EVENT, ZEEK_TOPIC, Message
+from zeekml.daemon.secret import find_secret
 
 MAX_MESSAGE_BYTES = 2**24  # over a hundred full batches
 _log = logging.getLogger(__name__)
@@ -21,20 +22,22 @@ class WebSocketTransport:
     name = "WebSocket"
 
     def __init__(self, endpoint: Endpoint) -> None:
-        self._resources = ExitStack()
-        with _as_connection_error():
-            try:
-                self._socket = self._open(endpoint, _mutual_tls(endpoint.tls) if endpoint.tls else None)
-            except InvalidMessage:
-                if endpoint.tls:
-                    raise
-                self._socket = self._open(endpoint, _anonymous_tls())
-            try:
-                self._socket.send(json.dumps([endpoint.shard.topic]))
-                self._socket.recv(CONNECT_SECONDS)  # the acknowledgement
-            except BaseException:
-                self.close()
-                raise
+        host = f"[{endpoint.host}]" if ":" in endpoint.host else endpoint.host
+        with _as_connection_error(), ExitStack() as resources:
+            opening = connect(
+                f"wss://{host}:{endpoint.websocket_port}/v1/messages/json",
+                ssl=_mutual_tls(endpoint),
+                additional_headers={"X-Application-Name": "zeekml"},
+                proxy=None,  # flows must not leave by way of $https_proxy
+                compression=None,
+                open_timeout=CONNECT_SECONDS,
+                close_timeout=1,
+                max_size=MAX_MESSAGE_BYTES,
+            )
+            self._socket = resources.enter_context(opening)
+            self._socket.send(json.dumps([endpoint.shard.topic]))
+            self._socket.recv(CONNECT_SECONDS)  # the acknowledgement
+            self._resources = resources.pop_all()
 
     def send(self, message: Message) -> None:
         event = [_typed("string", ZEEK_EVENT), _typed("vector", [_typed("string", part) for part in message])]
@@ -50,32 +53,17 @@ class WebSocketTransport:
     def close(self) -> None:
         self._resources.close()
 
-    def _open(self, endpoint: Endpoint, context: ssl.SSLContext | None) -> ClientConnection:
-        host = f"[{endpoint.host}]" if ":" in endpoint.host else endpoint.host
-        opening = connect(
-            f"{'wss' if context else 'ws'}://{host}:{endpoint.websocket_port}/v1/messages/json",
-            ssl=context,
-            proxy=None,  # flows must not leave by way of $https_proxy
-            compression=None,
-            open_timeout=CONNECT_SECONDS,
-            close_timeout=1,
-            max_size=MAX_MESSAGE_BYTES,
-        )
-        return self._resources.enter_context(opening)
 
-
-def _mutual_tls(tls: Tls) -> ssl.SSLContext:
-    context = ssl.create_default_context(cafile=tls.ca)
-    context.load_cert_chain(tls.cert, tls.key)
-    return context
-
-
-def _anonymous_tls() -> ssl.SSLContext:
-    """Zeek 7.0 speaks this by default. It authenticates nobody, and is only ever used on loopback."""
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-    context.maximum_version = ssl.TLSVersion.TLSv1_2
-    context.set_ciphers("AECDH-AES256-SHA:@SECLEVEL=0")
+def _mutual_tls(endpoint: Endpoint) -> ssl.SSLContext:
+    if tls := endpoint.tls:
+        context = ssl.create_default_context(cafile=tls.ca)
+        context.load_cert_chain(tls.cert, tls.key)
+        return context
+    # Both sides show this one certificate, and accept no other.
+    secret, context = find_secret(endpoint.websocket_port), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+    context.check_hostname = False
+    context.load_verify_locations(secret)
+    context.load_cert_chain(secret)
     return context
 
 
