@@ -10,9 +10,10 @@ COPY training /src/training
 COPY zeek_scripts /src/zeek_scripts
 RUN pip install --no-cache-dir ${TORCH_INDEX:+--index-url "$TORCH_INDEX"} torch==2.16.0 \
  && pip install --no-cache-dir /src \
- && useradd --uid 10001 --home-dir /var/lib/zeekml --create-home zeekml
+ && groupadd --gid 10001 zeekml \
+ && useradd --uid 10001 --gid 10001 --home-dir /var/lib/zeekml --create-home zeekml
 
-USER 10001
+USER 10001:10001
 ENV ZEEKML_MODEL=/var/lib/zeekml/model \
     ZEEKML_STATE=/var/lib/zeekml/state \
     NUMBA_CACHE_DIR=/var/lib/zeekml/cache
