@@ -17,7 +17,7 @@ from zeekml.logs.reader import open_log
 from zeekml.logs.survey import survey_log
 from zeekml.models.device import prepare_device
 from zeekml.models.kinds import SCORERS
-from zeekml.scoring.findings import NOTABLE, Findings
+from zeekml.scoring.findings import NOTABLE
 from zeekml.scoring.model import Model
 from zeekml.summaries.calls import Calls
 from zeekml_training.learn import Plan, learn
@@ -126,12 +126,12 @@ class Trial:
         for case, findings in self._findings.items():
             found = findings.found.copy()
             found["surprise"] /= divisors[found["scorer"]]
-            scaled = Findings(found, findings.flows, findings.calls, findings.facts)
+            scaled = replace(findings, found=found)
             triage, end = Triage(0), float(network.cases[case]["ts"].max())
             scaled = scaled.take(np.flatnonzero(found["surprise"] >= NOTABLE))
             # Only the findings' own flows are kept, which is enough to tell what is raised.
             scaled.facts["row"] = np.arange(len(scaled))
-            notices = triage.decide(Calls(scaled.flows, scaled.calls), scaled, end, model, ())[0]
+            notices = triage.decide(Calls(scaled.flows, scaled.calls, scaled.namings), scaled, end, model, ())[0]
             notices = [notice for notice in notices if not notice.is_worse]
             if case in HARMLESS:
                 tally.false[network.name, case] = len(notices + triage.crowds.finish(end))

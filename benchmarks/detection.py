@@ -28,7 +28,7 @@ from zeekml.models.kinds import COUNTERS, DEFAULT_DETECTORS
 from zeekml.scoring import hosts, relations
 from zeekml.scoring.hosts import HostScorer
 from zeekml.scoring.model import Model
-from zeekml.scoring.relations import FEATURES, RelationScorer
+from zeekml.scoring.relations import RelationScorer
 from zeekml_training.selection import Selection
 
 # No family has attacks on both sides.
@@ -104,7 +104,7 @@ def ablation(trials: list[Trial]) -> Iterator[str]:
     tallies = [tally for scales in _GRID if max((tally := _total(plain, scales)).false_counts) <= allowed]
     yield f"nothing learned, at its best scales for {allowed} false: {max(tallies, key=lambda tally: tally.hits)}"
     with (
-        patch("zeekml_training.learn.select_by_communities", lambda *_: Selection(FEATURES, (), (), ())),
+        patch("zeekml_training.learn.select_by_communities", lambda _, names, *__: Selection(names, (), (), ())),
         patch("zeekml_training.learn.prune_correlated", lambda *_: {}),
     ):
         unselected = (Trial(trial.network, train(trial.network.train, trial.model.seed)) for trial in trials)

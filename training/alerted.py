@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zeekml.baseline.baseline import HostBaseline, find_sorted
-from zeekml.incidents.allowlist import Rule, muted_notices
+from zeekml.incidents.allowlist import Rule, muted_notices, trusted_names
 from zeekml.incidents.naming import Type
 from zeekml.incidents.notice import Notice
 from zeekml.incidents.scope import Scope, ScopeIndex, scope_of
@@ -44,22 +44,26 @@ class Alerted:
             scope, measures = scope_of(notice), notice.evidence["measures"]
             # It may have begun before it stood out, and gone on until a reminder was due.
             period = notice.evidence["began"] - STEPS * INTERVAL, notice.ts + DAY + QUIET
-            if scope.src and scope.dst and not measures["own_hours"]:
+            if scope.src and scope.has_peer and not measures["own_hours"]:
                 # One flow at any time would make the relation familiar, and two hosts' a new address.
                 is_new = measures["is_new_route"] and not measures["is_inbound"]
                 scope, period = scope._replace(src=None) if is_new else scope, (-math.inf, math.inf)
-            periods = self._periods[_Case(scope, Type[notice.kind])]
-            periods.setdefault(period, notice.msg if notice.number == 1 else next(iter(periods.values()), notice.msg))
+            # Its flows may come without their names too.
+            by_address = scope._replace(dst=notice.dst, domain=None)
+            for each in (scope, *[by_address] * (notice.evidence.get("named_by") == "resolved" and scope.has_peer)):
+                periods = self._periods[_Case(each, Type[notice.kind])]
+                first = notice.msg if notice.number == 1 else next(iter(periods.values()), notice.msg)
+                periods.setdefault(period, first)
         self._cases = list(self._periods)
         self.has_cases, self._index = bool(self._cases), ScopeIndex([case.scope for case in self._cases])
 
     def covers(self, logged: Flows) -> NDArray[np.bool_]:
-        flows, calls = read_calls(logged, self._current.locality if self._current else Locality(), new_clock())
+        flows, calls, namings = read_calls(logged, self._current.locality if self._current else Locality(), new_clock())
         covered, keys = np.zeros(len(flows), bool), self._baseline.keys
-        for place, rows in self._index.match(flows):
+        for place, rows in self._index.match(flows, namings):
             case, own = self._cases[place], flows.take(rows)
             wanted = np.ones(len(rows), bool)
-            if not case.scope.dst:  # what the host always did is no part of its scan
+            if not case.scope.has_peer:  # what the host always did is no part of its scan
                 wanted &= (find_sorted(keys, calls["own"][rows]) == len(keys)) & (
                     (find_sorted(keys, calls["route"][rows]) == len(keys))
                     | calls["is_empty"][rows]
@@ -67,7 +71,7 @@ class Alerted:
                 )
             for rule in self._rules:
                 if _mutes(rule, case):
-                    wanted &= ~rule.covers(own, own["ts"])
+                    wanted &= ~rule.covers(own, own["ts"], trusted_names(namings[rows]))
             for (start, end), message in self._periods[case].items():
                 if (during := wanted & (own["ts"] + own["duration"] >= start) & (own["ts"] <= end)).any():
                     covered[rows[during]], self.incidents[message] = True, None
@@ -88,4 +92,4 @@ class Alerted:
 
 
 def _mutes(rule: Rule, case: _Case) -> bool:
-    return bool(rule.mutes(np.array([case.kind], np.uint8), np.array([not case.scope.dst]), np.array([True]))[0])
+    return bool(rule.mutes(np.array([case.kind], np.uint8), np.array([not case.scope.has_peer]), np.array([True]))[0])

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from zeekml.baseline.baseline import SEEN, Baseline, make_baseline
 from zeekml.logs.flows import Direction, Flows
 from zeekml.logs.locality import Locality
-from zeekml.summaries.calls import read_calls
+from zeekml.summaries.calls import read_calls, views_of
 from zeekml.summaries.clock import new_clock
 from zeekml.summaries.familiarity import BY_HOST, BY_SERVICE
 from zeekml.summaries.measures import RELATION_MEASURES, TOTALS
@@ -28,7 +28,8 @@ _ROUTE = ["route_flows", "route_failures"]
 _OF_RELATION = [*(measure.name for measure in TOTALS), *_ROUTE]
 _PEAKS = [*_OF_RELATION, *BY_HOST]
 _LOUD = ["burst", "flows_minute", *BY_SERVICE, *_ROUTE]
-_FIXED = [*LEVELS, "caller", "direction"]  # the same in all of a relation's rows
+_KEYS = [*LEVELS, "caller", "direction"]
+_FIXED = [*_KEYS, "named"]  # the same in all of a relation's rows
 _OWN = pl.col("own")
 _SEEN = list(SEEN.names or ())
 # The quantile over callers that is usual. It is taken low, so of a few callers it is the second highest.
@@ -40,12 +41,15 @@ _SHORTEST = 4 * HOUR  # a shorter log is not stretched further to stand for a to
 
 class Gathered:
     def __init__(self, parts: Parts, locality: Locality, seed: int, advance: Advance) -> None:
-        self._parts, clock, nothing, tables = parts, new_clock(), no_baseline(), list[pl.DataFrame]()
+        self._parts, nothing, tables = parts, no_baseline(), list[pl.DataFrame]()
+        views = [(view, new_clock()) for view in views_of(locality)]
         for _, batches in groupby(parts.read(advance), itemgetter(1)):
             # Totals start afresh, or an attack's would linger into the parts that are asked about it.
-            summariser = Summariser(seed)
+            summarisers = [Summariser(seed) for _ in views]
             for flows, _ in batches:
-                tables.append(self._peaks(summariser.summarise(read_calls(flows, locality, clock), nothing)))
+                read = [read_calls(flows, view, clock) for view, clock in views]
+                for summariser, batch in zip(summarisers, read, strict=True):
+                    tables.append(self._peaks(summariser.summarise(batch, nothing), read[0].calls["relation"]))
                 if sum(map(len, tables)) > 1.5 * MAX_ROWS:
                     tables = [_compact(tables)]
         self._rows = _compact(tables)
@@ -94,7 +98,8 @@ class Gathered:
         during = pl.col("part").is_between(pl.col("first") - 1, pl.col("last") + 1)
 
         def of(level: str, *conditions: pl.Expr) -> pl.Expr:
-            found = rows.join(suspects.filter(level=level), left_on=level, right_on="key").filter(during, *conditions)
+            column = "named" if level == "relation" else level
+            found = rows.join(suspects.filter(level=level), left_on=column, right_on="key").filter(during, *conditions)
             return pl.col("index").is_in(found["index"].implode())
 
         # Of a host that scanned, only the probes go, and only those of places that it called at no other time.
@@ -109,12 +114,14 @@ class Gathered:
         self._rows = kept.select(self._rows.columns)
 
     def forget(self, relations: list[int]) -> None:
-        self._rows = self._rows.filter(~pl.col("relation").is_in(pl.Series(relations, dtype=pl.UInt64).implode()))
+        self._rows = self._rows.filter(~pl.col("named").is_in(pl.Series(relations, dtype=pl.UInt64).implode()))
 
-    def _peaks(self, summaries: Summaries) -> pl.DataFrame:
+    def _peaks(self, summaries: Summaries, named: NDArray[np.uint64]) -> pl.DataFrame:
+        """`named` has each flow's relation by name, so that what is left out by name goes by address too."""
         calls, peaks = summaries.calls, pl.DataFrame(summaries.observed, _NAMES, orient="row")
         is_local = np.isin(calls["direction"], (Direction.INTERNAL, Direction.INBOUND))
-        columns = {name: calls[name] for name in ("relation", *_FIXED)} | {
+        columns = {name: calls[name] for name in ("relation", *_KEYS)} | {
+            "named": named[summaries.facts["row"]],
             "part": self._parts.of(calls["start"]),
             "flows": summaries.facts["flows"],
             "hours": np.uint64(1) << (calls["start"] // HOUR % 64).astype(np.uint64),
@@ -124,6 +131,7 @@ class Gathered:
         # Outsiders who only knock come in millions, and count as one caller of each port.
         knocks = (calls["direction"] == Direction.INBOUND) & ~columns["is_served"]
         columns |= {name: np.where(knocks, ~calls["route"], calls[name]) for name in ("relation", "own", "caller")}
+        columns["named"] = np.where(knocks, columns["relation"], columns["named"])
         return _by_relation(pl.DataFrame(columns).hstack(peaks.select(_PEAKS)))
 
 

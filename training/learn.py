@@ -3,9 +3,12 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from zeekml.errors import ZeekmlError
 from zeekml.incidents.allowlist import Rule
@@ -19,7 +22,7 @@ from zeekml.scoring.busy_hosts import BusyHosts
 from zeekml.scoring.counters import Counters
 from zeekml.scoring.findings import Scorer
 from zeekml.scoring.model import Model
-from zeekml.summaries.calls import read_calls
+from zeekml.summaries.calls import read_calls, views_of
 from zeekml.summaries.clock import new_clock
 from zeekml.summaries.summariser import Summariser
 from zeekml.units import DAY
@@ -63,20 +66,21 @@ def learn(log: Iterable[Flows], survey: Survey, plan: Plan, stage: Stages = no_s
         raise ZeekmlError(survey.shortfall)
     seed, locality, parts = plan.seed, survey.locality, Parts(log, survey)
     gathered = Gathered(parts, locality, seed, stage("Learning hosts and services"))
-    sampler, summariser, clock = Sampler(seed), Summariser(seed), new_clock()
-    totals, profiler = Totals(survey, seed), Profiler()
+    sampler, views = Sampler(seed), [(view, Summariser(seed), new_clock()) for view in views_of(locality)]
+    totals, profiler = Totals(survey, seed), Profiler(locality)
     for flows, baseline, part in gathered.with_distant_baselines(stage("Summarising")):
-        sampler.add(summariser.summarise(calls := read_calls(flows, locality, clock), baseline), part)
+        for view, summariser, clock in reversed(views):
+            sampler.add(summariser.summarise(calls := read_calls(flows, view, clock), baseline), part)
         totals.add(calls)
         profiler.add(calls)
-    del summariser
+    del views, summariser
     # What was there from the start is familiar to every part of the log, so the replay cannot find it.
     residents = implants(totals, plan.rules, plan.device, seed, stage)
     relation_totals = totals.tables()[0].select(PROFILED)
     del totals
 
     budget = Budget(default_notices_per_day(survey.local_hosts), survey.local_hosts, max(survey.seconds, 1) / DAY)
-    scorers, chosen = _fit_scorers(sampler, plan, budget.notices_per_day * budget.days, stage)
+    scorers, chosen = _fit_scorers(sampler, plan, budget.notices_per_day * budget.days, locality.uses_names, stage)
     model = Model(scorers, gathered.baseline(), BusyHosts(), locality, budget.of(plan.notices_per_day), seed, {})
 
     def unseen() -> Iterator[tuple[Flows, Model, int]]:
@@ -115,14 +119,19 @@ def learn(log: Iterable[Flows], survey: Survey, plan: Plan, stage: Stages = no_s
 
 
 def _fit_scorers(
-    sampler: Sampler, plan: Plan, expected: float, stage: Stages
+    sampler: Sampler, plan: Plan, expected: float, uses_names: bool, stage: Stages
 ) -> tuple[dict[str, Scorer], dict[str, Any]]:
     """Return them, and a record of the features that were chosen."""
     advance, of_relations, of_hosts = stage("Selecting features"), sampler.relations(), sampler.hosts()
-    selection = select_by_communities(
-        of_relations.inputs, relations.FEATURES, relations.ESSENTIAL, plan.seed, _MIC_ROWS
-    )
-    pruned = prune_correlated(of_hosts.inputs[:, -1], hosts.FEATURES, hosts.ESSENTIAL)
+
+    def usable(inputs: NDArray[np.float32], names: tuple[str, ...]) -> tuple[NDArray[np.float32], tuple[str, ...]]:
+        wanted = [uses_names or name not in relations.NEED_NAMES for name in names]
+        return inputs.compress(wanted, axis=1), tuple(compress(names, wanted))
+
+    table, names = usable(of_relations.inputs, relations.FEATURES)
+    selection = select_by_communities(table, names, (*relations.ESSENTIAL, *relations.NEED_NAMES), plan.seed, _MIC_ROWS)
+    table, host_features = usable(of_hosts.inputs[:, -1], hosts.FEATURES)
+    pruned = prune_correlated(table, host_features, hosts.ESSENTIAL)
     advance(1)
     scorers: dict[str, Scorer] = {COUNTERS: Counters()}
     for name in plan.detectors:
@@ -131,6 +140,6 @@ def _fit_scorers(
         if name == SOVAE:
             scorers[name] = fit_relation_scorer(of_relations, selection, fitting)
         else:
-            features = tuple(feature for feature in hosts.FEATURES if feature not in pruned)
+            features = tuple(feature for feature in host_features if feature not in pruned)
             scorers[name] = fit_host_scorer(name, of_hosts, features, sampler.host_baseline(), fitting)
     return scorers, {"selection": asdict(selection), "pruned": {name: twin for name, (twin, _) in pruned.items()}}

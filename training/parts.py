@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from zeekml.errors import ZeekmlError
 from zeekml.logs.ahead import read_ahead
-from zeekml.logs.flows import FLOW, Flows, join
+from zeekml.logs.flows import Flows, join
 from zeekml.logs.survey import Survey
 from zeekml.summaries.clock import new_clock, tick
 
@@ -44,9 +44,9 @@ class Parts:
 
         Flows past the survey's are left out, since a live log grows between readings.
         """
-        waiting, left = np.empty(0, FLOW), self._total
+        waiting, left = join([]), self._total
         for flows in read_ahead(self._log):
-            waiting = join([waiting, flows])
+            waiting = join([waiting, flows]) if len(waiting) else flows
             while left and len(waiting) >= (size := min(_BATCH, left)):
                 yield waiting[:size]
                 waiting, left = waiting[size:], left - size

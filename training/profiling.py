@@ -5,7 +5,10 @@ import polars as pl
 
 from zeekml.baseline.profiles import HOST, PEER, SERVICE, Profiles
 from zeekml.logs.flows import Direction
+from zeekml.logs.locality import Locality
+from zeekml.logs.named_flows import Evidence, to_texts
 from zeekml.summaries.calls import Calls
+from zeekml.summaries.protocols import DNS
 from zeekml.units import HOUR
 
 from .hunting.totals import ENDS
@@ -13,21 +16,38 @@ from .hunting.totals import ENDS
 MAX_HOSTS = 2**16
 _LISTED = 10  # services, and peers
 _AMOUNTS = ("flows", "bytes_sent", "bytes_received")
-PROFILED = ("relation", *ENDS, "direction", "resp_p", "proto", "failures", *_AMOUNTS)  # of a relation's totals
+PROFILED = (
+    "relation",
+    *ENDS,
+    "direction",
+    "resp_p",
+    "proto",
+    "failures",
+    "name",
+    "evidence",
+    *_AMOUNTS,
+)  # of a relation's totals
 
 
 class Profiler:
-    def __init__(self) -> None:
-        self._hours = list[pl.DataFrame]()
+    def __init__(self, locality: Locality) -> None:
+        self._hours, self._locality = list[pl.DataFrame](), locality
+        self._names = pl.DataFrame(schema=dict.fromkeys(HOST, pl.UInt64) | {"name": pl.String})
 
     def add(self, batch: Calls) -> None:
-        flows, calls = batch
+        flows, calls, namings = batch
+        if len(leased := np.flatnonzero(namings["orig_name"][:, 0])):
+            ends, names = flows["orig_h"][leased], to_texts(namings["orig_name"][leased]).astype(str)
+            latest = pl.DataFrame([ends["high"], ends["low"], names], self._names.schema)
+            self._names = (
+                pl.concat([self._names, latest]).unique(HOST, keep="last", maintain_order=True).tail(MAX_HOSTS)
+            )
         columns = {name: flows[name.partition(".")[0]][name.partition(".")[2]] for name in ENDS}
         columns |= {
             "bytes_sent": calls["sent"].astype(np.float64),
             "bytes_received": calls["received"].astype(np.float64),
         }
-        columns |= {name: calls[name] for name in ("direction", "is_empty")}
+        columns |= {"direction": self._locality.directions(flows), "is_empty": calls["is_empty"]}
         rows = pl.DataFrame(columns | {"hour": (calls["start"] // HOUR % 24).astype(np.uint8)})
         by_hour = _by_local_end(rows.with_columns(flows=pl.lit(1, pl.Int64)), ~pl.col("is_empty"))
         hours = pl.concat([*self._hours, by_hour.select(*HOST, "hour", *_AMOUNTS)]).group_by(*HOST, "hour").sum()
@@ -40,9 +60,25 @@ class Profiler:
         hosts = hosts.select(*HOST, *_AMOUNTS, hours=pl.concat_arr(map(str, range(24))))
         is_learned = ~pl.col("relation").is_in(pl.Series(left_out, dtype=pl.UInt64).implode())
         answered = relations.filter(is_learned, pl.col("failures") < pl.col("flows")).rename({"resp_p": "port"})
-        peers = _by_local_end(answered, pl.lit(True)).select(*HOST, *PEER, *SERVICE, *_AMOUNTS)
+        # Lookups and calls through a proxy were taken for outbound, and a lookup's name is not its peer's.
+        is_relayed, is_query = pl.col("evidence") >= Evidence.PROXIED, pl.col("evidence") == Evidence.QUERIED
+        answered = answered.join(
+            hosts.select(pl.col(own).alias(end) for own, end in zip(HOST, ENDS[2:], strict=True)).with_columns(
+                is_to_local=True
+            ),
+            ENDS[2:],
+            "left",
+        ).with_columns(
+            direction=pl.when(is_relayed & pl.col("is_to_local")).then(Direction.INTERNAL.value).otherwise("direction"),
+            name=pl.when(is_query | (pl.col("port") == DNS)).then(pl.lit("")).otherwise("name"),
+        )
+        peers = _by_local_end(answered, pl.lit(True)).with_columns(
+            name=pl.when(~pl.col("is_served")).then("name").otherwise(pl.lit(""))
+        )
+        peers = peers.group_by(*HOST, *PEER, *SERVICE, "name").agg(pl.col(_AMOUNTS).sum())
         services = peers.group_by(*HOST, *SERVICE).agg(pl.col("flows").sum(), peers=pl.len())
-        return Profiles(hosts.sort(HOST), _commonest(services), _commonest(peers))
+        named = hosts.join(self._names.unique(HOST, keep="last"), HOST, "left").fill_null("").sort(HOST)
+        return Profiles(named, _commonest(services), _commonest(peers))
 
 
 def _by_local_end(rows: pl.DataFrame, is_answered: pl.Expr) -> pl.DataFrame:

@@ -23,10 +23,11 @@ from zeekml.logs.flows import Flows, join, places
 from zeekml.logs.locality import parse_local_nets
 from zeekml.logs.order import Records
 from zeekml.logs.pandas_frames import from_pandas, to_pandas, to_times
-from zeekml.logs.reader import ConnLog, FrameLog, open_log
+from zeekml.logs.reader import ConnLog, FrameLog
 from zeekml.logs.survey import survey_log
 from zeekml.models.device import prepare_device
 from zeekml.models.kinds import DEFAULT_DETECTORS, choose_detectors, choose_scorers
+from zeekml.names.reader import open_named_log
 from zeekml.outputs.score_files import score_records, score_table
 from zeekml.scoring.describe import model_facts, model_shortfalls
 from zeekml.scoring.model import Model as Parts
@@ -172,7 +173,7 @@ def _opened(
         yield (log := FrameLog(from_pandas(traffic, names), names))
     else:
         paths = [traffic] if isinstance(traffic, str | os.PathLike) else traffic
-        with open_log([str(expand_home(path)) for path in paths], since, until, names) as log:
+        with open_named_log([str(expand_home(path)) for path in paths], since, until, names) as log:
             yield log
     if damage := log.damage.describe():
         warnings.warn("\n".join(damage), stacklevel=4)

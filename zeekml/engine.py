@@ -48,7 +48,8 @@ class _Shard:
         scored = {name: scorer.score(summaries) for name, scorer in model.scorers.items()}
         found = join([each.findings for each in scored.values()])
         facts = summaries.facts.take(found["summary"])
-        findings = Findings(found, batch.flows.take(facts["row"]), summaries.calls.take(found["summary"]), facts)
+        flows, calls, namings = batch.take(facts["row"])
+        findings = Findings(found, flows, calls, facts, namings)
         scores = self._latest.of(batch.calls, summaries, scored, model.budget.threshold) if self._latest else {}
         tallies = {"relations": len(summaries.facts), "hosts": len(summaries.host_rows)}
         return Found(

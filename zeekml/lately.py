@@ -7,7 +7,7 @@ import numpy as np
 from zeekml.incidents.recent_flows import FAILED, FLOWS, WHOLE, new_recent_flows
 from zeekml.logs.flows import Direction
 from zeekml.state_files import read_record, restore_tables
-from zeekml.summaries.calls import NEW, host_key
+from zeekml.summaries.calls import NEW
 from zeekml.summaries.clock import new_clock
 from zeekml.tables import Table
 from zeekml.units import DAY
@@ -25,7 +25,7 @@ def new_relations(state: Path, model: Path, address: tuple[int, ...]) -> tuple[f
     ]:
         clock, outward, inward = new_clock(), new_recent_flows(inbound=False), new_recent_flows(inbound=True)
         restore_tables(path, {"clock": clock} | outward.named("streaks") | inward.named("inbound_streaks"))
-        relations = np.concatenate([recent.of_host(host_key(*map(np.uint64, address))) for recent in (outward, inward)])
+        relations = np.concatenate([recent.of_host(address) for recent in (outward, inward)])
         found.append((len(relations) > 0, float(clock["now"][0]), relations))
     if not found:
         return None

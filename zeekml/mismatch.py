@@ -4,6 +4,7 @@ from collections import Counter
 
 from zeekml.engine import Result
 from zeekml.logs.flows import Flows
+from zeekml.logs.named_flows import Evidence, has_names
 from zeekml.logs.survey import STRAY_SHARE_TO_ASK
 from zeekml.scoring.model import Model
 
@@ -12,7 +13,7 @@ _SAMPLE = 2000  # flows of each batch
 
 class Mismatch:
     def __init__(self, model: Model) -> None:
-        self._model = model
+        self._model, self._has_names = model, False
         self.flows, self._strays, self._learned, self._tallies = 0, 0.0, 0.0, Counter[str]()
 
     def add(self, flows: Flows, result: Result) -> None:
@@ -21,6 +22,7 @@ class Mismatch:
         self._strays += self._model.locality.has_no_local_end(sample).mean() * len(flows)
         self._learned += ((sample["ts"] >= training["first"]) & (sample["ts"] <= training["last"])).mean() * len(flows)
         self._tallies.update(result.tallies)
+        self._has_names |= has_names(flows) and bool((sample["named"]["evidence"] >= Evidence.RESOLVED).any())
 
     def doubts(self) -> list[str]:
         if not self.flows:
@@ -30,6 +32,10 @@ class Mismatch:
             return [f"{self._strays / self.flows:.0%} of flows have no local end. {question}"]
         if (share := self._tallies["of_new_hosts"] / max(self._tallies["relations"], 1)) > 0.9:
             return [f"{share:.0%} of the traffic is of hosts that training never saw. {question}"]
+        if self._has_names and not self._model.locality.uses_names:
+            return [
+                "This model was trained without dns.log and ssl.log. Train with them, to find what only names show."
+            ]
         if self._learned > self.flows / 2:
             return [
                 "These flows are from the period that the model was trained on, and all that it saw counts as usual."

@@ -42,10 +42,12 @@ def save_model(model: Model, folder: Path) -> int:
         tensors["hosts.keys"] = of_hosts.hosts
         tensors |= {f"hosts.usual.{each.name}": of_hosts.usual[:, at].copy() for at, each in enumerate(HOST_MEASURES)}
     tensors |= model.profiles.to_tensors() if model.profiles else {}
+    tensors["machines"] = np.array([(mac, *address) for mac, address in model.locality.machines], np.uint64)
     manifest: dict[str, Any] = {
         "seed": model.seed,
         "budget": asdict(model.budget),
         "locality": {"networks": list(map(str, model.locality.networks)), "exclusive": model.locality.exclusive},
+        "uses_names": model.locality.uses_names,
         "scorers": {name: _pack(scorer, name, tensors) for name, scorer in model.scorers.items()},
         "training": model.training,
     }
@@ -63,11 +65,17 @@ def load_model(folder: Path, device: torch.device, notices_per_day: float | None
     keys, nothing = tensors["baseline.keys"], np.zeros(len(tensors["baseline.keys"]), np.float32)
     seen = np.stack([tensors[f"baseline.seen.{name}"] for name in _SEEN], 1)
     usual = np.stack([tensors.get(f"baseline.usual.{measure.name}", nothing) for measure in RELATION_MEASURES], 1)
+    machines = tuple((mac, (high, low)) for mac, high, low in tensors.get("machines", np.empty(0)).tolist())
     return Model(
         scorers={name: _unpack(name, entry, tensors, device) for name, entry in manifest["scorers"].items()},
         baseline=make_baseline(keys, seen, usual),
         busy_hosts=BusyHosts(tensors["busy_hosts.sides"], tensors["busy_hosts.room"]),
-        locality=Locality(tuple(map(ip_network, manifest["locality"]["networks"])), manifest["locality"]["exclusive"]),
+        locality=Locality(
+            tuple(map(ip_network, manifest["locality"]["networks"])),
+            manifest["locality"]["exclusive"],
+            manifest.get("uses_names", False),
+            machines,
+        ),
         budget=Budget(**manifest["budget"]).of(notices_per_day),
         seed=manifest["seed"],
         training=manifest["training"],
@@ -91,6 +99,7 @@ def _unpack(name: str, entry: dict[str, Any], tensors: Tensors, device: torch.de
     detector.load_state_dict({key: torch.tensor(tensors[f"{name}.{key}"]) for key in detector.state_dict()})
     if name == SOVAE:
         return RelationScorer(detector, tuple(entry["features"]), entry["error_of_one"])
-    usual = np.stack([tensors[f"hosts.usual.{measure.name}"] for measure in HOST_MEASURES], 1)
+    nothing = np.zeros(len(tensors["hosts.keys"]) + 1, np.float32)
+    usual = np.stack([tensors.get(f"hosts.usual.{measure.name}", nothing) for measure in HOST_MEASURES], 1)
     baseline = HostBaseline(tensors["hosts.keys"], usual)
     return HostScorer(name, detector, tuple(entry["features"]), entry["error_of_one"], baseline)

@@ -9,11 +9,13 @@ import polars as pl
 
 from zeekml.incidents.allowlist import Rule, muted_notices
 from zeekml.incidents.incident import Incident, Severity, severity_of, techniques_of
+from zeekml.incidents.labels import describe_names, label_ends, with_domains
 from zeekml.incidents.lead import Lead
 from zeekml.incidents.naming import Type
 from zeekml.incidents.notice import Notice, shared_incident
 from zeekml.logs.addresses import to_ip
 from zeekml.logs.flows import Direction, Proto, port_name
+from zeekml.logs.named_flows import Evidence
 from zeekml.logs.survey import Survey
 from zeekml.models.kinds import SOVAE, TITLES
 from zeekml.units import HOUR, counted, format_count, format_duration, format_size
@@ -26,6 +28,7 @@ _READ = 10 * MAX_LEADS  # candidates; many are muted, or part of a stronger one
 _LEAST_SCORE = 0.1
 _ENOUGH = 12 * HOUR
 _OTHER_PORTS = 3  # that a sentence names
+_TRAITS = ("is_turned", "is_outbound", "is_internal", "is_access", "is_lookup", "is_by_domain")
 
 Row = Mapping[str, Any]
 
@@ -76,7 +79,9 @@ def _write_up(row: Row) -> Notice:
     kind = Type.Inbound_Session if inbound and kind != Type.Unusual_Transfer else kind
     src, dst = (str(to_ip(row[high], row[low])) for high, low in (ENDS[:2], ENDS[2:]))
     incident, reasons = shared_incident(f"{row['shape']} {row['relation']}", row["began"]), _reasons(row, kind)
-    msg = _sentence(row, kind, src, dst)
+    names = describe_names(Evidence(row["evidence"]), row["name"], row["orig_name"], "") if is_one else {}
+    measures = {name: float(row[name]) for name in (*SIZES, *_TRAITS)} | {"is_inbound": float(inbound)}
+    msg = _sentence(row, kind, *label_ends(src, dst, names | {"measures": measures}, 1))
     return Notice(
         ts=row["began"],
         note=f"ZeekML::{kind.name}",
@@ -97,8 +102,8 @@ def _write_up(row: Row) -> Notice:
             **{name: row[name] for name in ("began", "score")},
             "detectors": {TITLES[SOVAE]: row["score"]},
             "drivers": [[label, observed, ""] for label, observed in reasons],
-            "measures": {"is_turned": float(row["is_turned"]), "is_inbound": float(inbound)}
-            | {name: float(row[name]) for name in (*SIZES, "is_outbound", "is_internal", "is_access")},
+            "measures": measures,
+            **names,
         },
     )
 
@@ -109,6 +114,9 @@ def _record(row: Row, kind: Type, host: str, peer: str) -> Incident:
         **{name: row[name] for name in ("began", "ended", "score", "flows")},
         severity=severity_of(kind, row["score"]) if row["score"] >= 1 else Severity.LOW,
         host=host,
+        host_name=row["orig_name"] * (row["direction"] != Direction.INBOUND),
+        names=with_domains([row["name"]] * bool(row["name"])),
+        name_count=int(bool(row["name"])),
         failed_flows=row["failures"],
         bytes_sent=round(row["bytes_sent"]),
         bytes_received=round(row["bytes_received"]),
@@ -149,6 +157,7 @@ def _sentence(row: Row, kind: Type, src: str, dst: str) -> str:
 def _company(row: Row) -> str:
     caller = "outside network" if row["direction"] == Direction.INBOUND else "host"
     place = "those networks" if row["is_spread"] else "that network" if row["is_outbound"] else "that address"
+    place = "that domain" if row["is_by_domain"] and not row["is_spread"] else place
     who = counted(row["others"], f"other {caller}") if row["others"] else f"no other {caller}"
     return f"{who} used {place} on that port"
 

@@ -5,6 +5,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from zeekml.logs.flows import Direction
+from zeekml.logs.named_flows import to_texts
 from zeekml.logs.survey import Survey
 from zeekml.summaries.calls import Calls
 from zeekml.summaries.measures import PLACES
@@ -17,11 +18,11 @@ _SPARED = 3 * HOUR  # how much longer a relation is kept for each slot that it w
 
 ENDS = ("orig_h.high", "orig_h.low", "resp_h.high", "resp_h.low")
 _KEYS = ("relation", "host", "side", "pair", "route", "shared", "service", "caller", "direction")
-_OF_FIRST_FLOW = (*_KEYS, *ENDS, "orig_p", "resp_p", "proto", "uid", "is_turned")
+_OF_FIRST_FLOW = (*_KEYS, *ENDS, "orig_p", "resp_p", "proto", "uid", "is_turned", "name", "orig_name", "evidence")
 _PEAKS = ("calls", "visits", "beats", "repeats", "seconds", "busy", "sent", "received")
 _SUMS = ("flows", "weight", "failures", "empties", "bytes_sent", "bytes_received")
 _LEAST = ("request", "answer")  # an implant's smallest call is the one that finds no orders, and is the same each time
-_TRAITS = ("is_access", "is_kept_open", "is_lookup")
+_TRAITS = ("is_access", "is_kept_open", "is_lookup", "is_by_domain")
 
 IS_PROBE = (
     (pl.col("empties") == pl.col("flows"))
@@ -61,13 +62,15 @@ class Totals:
         self._tables, self._forgotten_probes = [rows.filter(is_kept)], [merge(probes, "side").select(rows.columns)]
 
     def _rows(self, batch: Calls) -> pl.DataFrame:
-        flows, calls = batch
+        flows, calls, namings = batch
         ended, no_data = calls["start"] + flows["duration"], np.where(calls["is_empty"], np.inf, 0)
         columns = {
             **{name: calls[name] for name in (*_KEYS, *_TRAITS, "is_turned")},
             **{name: flows[name.partition(".")[0]][name.partition(".")[2]] for name in ENDS},
             **{name: flows[name] for name in ("orig_p", "resp_p", "proto")},
             "uid": pl.Series(flows["uid"].tolist(), dtype=pl.Binary),
+            **{name: _texts(namings[name]) for name in ("name", "orig_name")},
+            "evidence": namings["evidence"],
             "began": calls["start"],
             "ended": ended,
             "slots": self._slots(calls["start"], calls["start"]),  # those in which a call began
@@ -88,6 +91,11 @@ class Totals:
         first, last = (self._edges.searchsorted(times, "right").astype(np.uint64) for times in (start, end))
         slots: NDArray[np.uint64] = (~np.uint64(0) << first) & (~np.uint64(0) >> (np.uint64(SLOTS - 1) - last))
         return slots
+
+
+def _texts(words: NDArray[np.uint64]) -> pl.Series:
+    texts = to_texts(words).tolist() if words.any() else []
+    return pl.Series(texts, dtype=pl.Binary).cast(pl.String).extend_constant("", len(words) - len(texts))
 
 
 def merge(rows: pl.DataFrame, *by: str, **more: pl.Expr) -> pl.DataFrame:

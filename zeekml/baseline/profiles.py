@@ -6,19 +6,23 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from zeekml.logs.named_flows import NAME_WORDS, to_texts, to_words
+
 HOST, PEER = ("host_high", "host_low"), ("peer_high", "peer_low")
 SERVICE = ("is_served", "port", "proto")
 _ALIKE, _LEAST_LIKENESS = 5, 0.7
 
 
 class Profiles(NamedTuple):
-    hosts: pl.DataFrame  # HOST, its flows and bytes in all, and its `hours`: the flows in each hour of the day, in UTC
+    hosts: (
+        pl.DataFrame
+    )  # HOST, its name, its flows and bytes in all, and its `hours`: the flows in each hour of the day, in UTC
     services: pl.DataFrame  # HOST and its commonest SERVICEs, with their flows and their number of peers
-    peers: pl.DataFrame  # HOST and its commonest PEERs on each SERVICE, with their flows and bytes
+    peers: pl.DataFrame  # HOST and its commonest PEERs on each SERVICE, with their names, flows and bytes
 
     def to_tensors(self) -> dict[str, NDArray[Any]]:
         return {
-            f"profiles.{name}.{column.name}": column.to_numpy().copy()
+            f"profiles.{name}.{column.name}": _to_tensor(column)
             for name, table in self._asdict().items()
             for column in table
         }
@@ -40,10 +44,24 @@ class Profiles(NamedTuple):
 def read_profiles(tensors: dict[str, NDArray[Any]]) -> Profiles | None:
     """A model from an earlier release has none."""
     tables = [
-        pl.DataFrame({key.removeprefix(prefix): values for key, values in tensors.items() if key.startswith(prefix)})
+        pl.DataFrame(
+            {
+                key.removeprefix(prefix): _to_column(key, values)
+                for key, values in tensors.items()
+                if key.startswith(prefix)
+            }
+        )
         for prefix in (f"profiles.{name}." for name in Profiles._fields)
     ]
     return Profiles(*tables) if tables[0].width else None
+
+
+def _to_tensor(column: pl.Series) -> NDArray[Any]:
+    return to_words(column.cast(pl.Binary).to_list(), NAME_WORDS) if column.name == "name" else column.to_numpy().copy()
+
+
+def _to_column(key: str, values: NDArray[Any]) -> NDArray[Any]:
+    return to_texts(values).astype(str) if key.endswith(".name") else values
 
 
 def _is_host(address: tuple[int, ...]) -> pl.Expr:

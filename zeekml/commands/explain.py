@@ -47,6 +47,7 @@ def _describe_record(record: Incident) -> list[str]:
         f"Traffic:   {counted(record.flows, 'flow')}{failed}; {record.host} sent {format_size(record.bytes_sent)} and "
         f"received {format_size(record.bytes_received)}",
         f"Peers:     {listed(record.peers, record.peer_count)}",
+        *[f"Names:     {', '.join(record.names)}"] * bool(record.names),
         f"Ports:     {listed(record.ports, record.port_count)}",
         f"ATT&CK:    {describe_techniques(record.techniques)}",
     ]

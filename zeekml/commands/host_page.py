@@ -18,6 +18,7 @@ from zeekml.incidents.recent_flows import FLOWS, RECEIVED, SENT, WHOLE
 from zeekml.lately import new_relations
 from zeekml.logs.addresses import parse_address, to_ip
 from zeekml.logs.flows import Direction, port_name
+from zeekml.logs.named_flows import to_text
 from zeekml.units import counted, format_size, format_time
 from zeekml.versions import list_versions, read_version
 
@@ -29,6 +30,7 @@ _BARS = " ▁▂▃▄▅▆▇█"
 @dataclass(frozen=True)
 class Contact:
     peer: str
+    name: str
     port: str
     is_served: bool  # the peer called the host
     flows: int
@@ -49,6 +51,7 @@ class Usual:
     """In all of training."""
 
     days: float
+    name: str
     role: str
     alike: list[str]
     alike_count: int
@@ -108,6 +111,7 @@ def _usual(folder: Path, address: str) -> Usual | str:
     ]
     return Usual(
         days=stored.manifest["budget"]["days"],
+        name=totals["name"],
         role=_role(services, totals["hours"]),
         alike=[str(to_ip(*each)) for each in alike.select(HOST).rows()],
         alike_count=next(iter(alike["count"]), 0),
@@ -119,10 +123,10 @@ def _usual(folder: Path, address: str) -> Usual | str:
 
 
 def _usual_peers(own: Profiles) -> list[Contact]:
-    rows = own.peers.select(*PEER, "port", "proto", "is_served", "flows", "bytes_sent", "bytes_received").rows()
+    rows = own.peers.select(*PEER, "name", "port", "proto", "is_served", "flows", "bytes_sent", "bytes_received").rows()
     return [
-        Contact(str(to_ip(high, low)), port_name(port, proto), is_served, *map(round, amounts))
-        for high, low, port, proto, is_served, *amounts in rows
+        Contact(str(to_ip(high, low)), name, port_name(port, proto), is_served, *map(round, amounts))
+        for high, low, name, port, proto, is_served, *amounts in rows
     ]
 
 
@@ -146,6 +150,7 @@ def _lately(state: Path, folder: Path, address: str) -> Lately | None:
     peers = [
         Contact(
             str(to_ip(*each["peer"])),
+            to_text(each["name"]),
             port_name(each["port"], each["proto"]),
             bool(each["direction"] == Direction.INBOUND),
             *map(round, each["totals"][WHOLE, [FLOWS, SENT, RECEIVED]].tolist()),
@@ -164,7 +169,7 @@ def describe_host(facts: HostFacts) -> str:
         sent, received = (format_size(size / usual.days) for size in (usual.bytes_sent, usual.bytes_received))
         bars = "".join(_BARS[int(np.ceil((len(_BARS) - 1) * flows / max(usual.hours)))] for flows in usual.hours)
         lines += [
-            f"{facts.address} is {usual.role}.",
+            f"{facts.address}{f' ({usual.name})' * bool(usual.name)} is {usual.role}.",
             f"Hosts like it:  {', '.join(usual.alike) or 'none'}{more}",
             f"A usual day:    {counted(usual.flows / usual.days, 'flow')}, sending {sent} and receiving {received}",
             f"Its hours:      00 {bars} 24 UTC",
@@ -194,5 +199,5 @@ def _describe_contact(contact: Contact) -> str:
     return (
         f"  {'from' if contact.is_served else 'to':<7}{contact.peer:<15} {contact.port:<10} "
         f"{counted(contact.flows, 'flow')}, sending {format_size(contact.bytes_sent)} "
-        f"and receiving {format_size(contact.bytes_received)}"
+        f"and receiving {format_size(contact.bytes_received)}{f'  {contact.name}' * bool(contact.name)}"
     )

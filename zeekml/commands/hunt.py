@@ -14,9 +14,9 @@ lazy from zeekml.incidents.allowlist import read_allowlist
 lazy from zeekml.incidents.evidence_store import EvidenceStore
 lazy from zeekml.incidents.lead import Lead
 lazy from zeekml.logs.locality import parse_local_nets
-lazy from zeekml.logs.reader import open_log
 lazy from zeekml.logs.survey import survey_log
 lazy from zeekml.models.device import prepare_device
+lazy from zeekml.names.reader import open_named_log
 lazy from zeekml.report.report import write_hunt_report
 lazy from zeekml_training.hunting.hunt import hunt as find_leads
 lazy from zeekml_training.hunting.leads import verdict
@@ -54,7 +54,7 @@ def hunt(
     """
     locality, rules = parse_local_nets(local_nets), read_allowlist(options.allowlist_path(allowlist, state))
     outputs = [path for path in (report, Path("-") if as_json else None) if path]
-    with open_log(logs, since, until, columns) as log, progress_bars() as bars:
+    with open_named_log(logs, since, until, columns) as log, progress_bars() as bars:
         check_outputs(outputs, log.paths)
         survey = log.read_with(lambda: survey_log(bars.reading("Reading", log), locality))
         found = find_leads(log, survey, rules, prepare_device(device), seed, bars.stage)

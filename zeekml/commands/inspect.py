@@ -9,8 +9,8 @@ from zeekml.logs.columns import Names
 from zeekml.units import format_size, format_time
 lazy from zeekml.commands.terminal import describe_survey, progress_bars, warn
 lazy from zeekml.logs.locality import parse_local_nets
-lazy from zeekml.logs.reader import open_log
 lazy from zeekml.logs.survey import survey_log
+lazy from zeekml.names.reader import open_named_log
 
 _GAPS_SHOWN = 5
 
@@ -26,7 +26,7 @@ def inspect(
 
     LOG is a file, a folder such as Zeek's archive, a glob, or - for standard input.
     """
-    with open_log(logs, since, until, columns) as log, progress_bars() as bars:
+    with open_named_log(logs, since, until, columns) as log, progress_bars() as bars:
         survey = log.read_with(lambda: survey_log(bars.reading("Reading", log), parse_local_nets(local_nets)))
     warn(log.damage.describe())
     skipped = log.damage.skipped.count + log.damage.repeated.count

@@ -19,4 +19,5 @@ def describe_incident(notice: Notice) -> str:
 def describe_host_rank(host: RankedHost) -> str:
     kinds = ", ".join(dict.fromkeys(notice.kind for notice in host.incidents))
     stories = "".join(f"; in the story {story.incident}" for story in host.stories)
-    return f"{host.address:<15}  {host.severity:<8}  score {host.score:.2f}  {kinds}{stories}"
+    name = f" on {host.name}" * bool(host.name)
+    return f"{host.address:<15}  {host.severity:<8}  score {host.score:.2f}  {kinds}{name}{stories}"

@@ -14,7 +14,7 @@ lazy from zeekml.commands.scoring import engine_maker
 lazy from zeekml.commands.terminal import progress_bars, warn
 lazy from zeekml.incidents.evidence_store import EvidenceStore
 lazy from zeekml.logs.addresses import Network
-lazy from zeekml.logs.reader import open_log
+lazy from zeekml.names.reader import open_named_log
 lazy from zeekml.outputs.messages import Messenger
 lazy from zeekml.report.incidents import Choice, find_incidents
 lazy from zeekml.report.report import write_report
@@ -40,7 +40,7 @@ def report(
 
     LOG is a file, a folder such as Zeek's archive, a glob, or - for standard input.
     """
-    with open_log(logs, since, until, columns) as log, progress_bars() as bars:
+    with open_named_log(logs, since, until, columns) as log, progress_bars() as bars:
         check_outputs([out], log.paths)
         new_engine, choice = engine_maker(with_scores=True, **scoring), Choice(host, incident)
         read = partial(bars.reading, log=log)

@@ -8,7 +8,7 @@ import click
 from zeekml.commands import options, outputs
 from zeekml.logs.columns import Names
 lazy from zeekml.commands.scoring import Outputs, engine_maker, score_log
-lazy from zeekml.logs.reader import open_log
+lazy from zeekml.names.reader import open_named_log
 
 
 @click.command()
@@ -40,7 +40,7 @@ def score(
     LOG is a file, a folder such as Zeek's archive, a glob, or - for standard input. A log that follows on from
     one already scored carries on from it, so that slow attacks add up over runs.
     """
-    with open_log(logs, since, until, columns) as log:
+    with open_named_log(logs, since, until, columns) as log:
         new_engine = engine_maker(with_scores=bool(scores), **scoring)
         wanted = Outputs(notices, scores, as_json, notice_format, send)
         score_log(log, new_engine, scoring["folder"], scoring["state"], wanted, afresh)

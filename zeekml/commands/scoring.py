@@ -49,7 +49,8 @@ def engine_maker(
     locality, rules = parse_local_nets(local_nets), read_allowlist(allowlist_path(allowlist, state))
     model = load_model(folder, prepare_device(device), notices_per_day)
     warn(model_shortfalls(model))
-    model = replace(model, locality=locality) if locality.exclusive else model
+    if locality.exclusive:
+        model = replace(model, locality=replace(model.locality, networks=locality.networks, exclusive=True))
     return partial(Engine, model.without(without), rules, with_scores=with_scores, shards=jobs)
 
 

@@ -66,4 +66,5 @@ def describe_survey(survey: Survey) -> list[str]:
         f"Local:     {survey.locality.describe()}{guessed}",
         f"Hosts:     {survey.local_hosts:,} local",
         f"Services:  {services}",
+        *[f"Names:     {survey.named_share:.0%} of flows, from the logs beside conn.log"] * bool(survey.named_share),
     ]

@@ -15,8 +15,8 @@ lazy from zeekml.incidents.allowlist import read_allowlist
 lazy from zeekml.incidents.evidence_store import EvidenceStore
 lazy from zeekml.logs.exclusions import parse_exclusions
 lazy from zeekml.logs.locality import parse_local_nets
-lazy from zeekml.logs.reader import open_log
 lazy from zeekml.models.device import prepare_device
+lazy from zeekml.names.reader import open_named_log
 lazy from zeekml_training.learn import Plan
 
 
@@ -71,7 +71,7 @@ def train(
         except ValueError as error:
             raise click.BadParameter(str(error), param_hint="--exclude") from None
         plan = Plan(prepare_device(device), seed, notices_per_day, detectors, preset, rules)
-        with open_log(logs, since, until, columns) as log:
+        with open_named_log(logs, since, until, columns) as log:
             log.exclusions = exclusions
             train_into(folder, log, locality, plan, EvidenceStore(state), learn_alerted=learn_alerted, force=force)
 

@@ -15,7 +15,6 @@ from zeekml.logs.locality import Locality
 from zeekml.logs.reader import ConnLog
 from zeekml.logs.survey import survey_log
 from zeekml.models.kinds import SOVAE
-from zeekml.scoring import hosts
 from zeekml.scoring.describe import describe_budget
 from zeekml.scoring.model import Model
 from zeekml.store import load_model, save_model
@@ -90,8 +89,8 @@ def _describe_features(model: Model) -> list[str]:
     if SOVAE in model.learned:
         split = f"{len(selection['x_i'])} related features (X_I) and {len(selection['x_ii'])} others (X_II)"
         lines.append(wrapped("SOVAE:", f"scores relations on {split}", selection["dropped"]))
-    if model.learned.keys() - {SOVAE}:
-        lines.append(wrapped("Sequence:", f"scores hosts on {len(hosts.FEATURES) - len(pruned)} features", pruned))
+    if sequence := next((scorer for name, scorer in model.learned.items() if name != SOVAE), None):
+        lines.append(wrapped("Sequence:", f"scores hosts on {len(sequence.features)} features", pruned))
     return lines
 
 

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from zeekml.incidents.recent_flows import FAILED, FLOWS, RECEIVED, SENT, WHOLE, RecentFlows, add_flow, identify
 from zeekml.logs.flows import Direction, Flows
+from zeekml.logs.named_flows import NAME_WORDS, Namings
 from zeekml.models.kinds import SCORERS
 from zeekml.scoring.findings import REASONS
 from zeekml.summaries.calls import NEW
@@ -15,7 +16,7 @@ from zeekml.summaries.hosts import ALIKE
 from zeekml.tables import Key, Record, Table, claim, find, mix, new_table
 from zeekml.units import MINUTE
 
-LISTED = 16  # peers, and ports
+LISTED, _LISTED_NAMES = 16, 8  # peers and ports, and names
 FOLLOWERS = 4  # incidents that may follow the same flows
 
 _REASONS = [("measures", "i1", REASONS), ("observed", "f4", REASONS), ("usual", "f4", REASONS)]
@@ -47,12 +48,13 @@ class Tables(NamedTuple):
 def new_tables() -> Tables:
     times = [(name, "f8") for name in ("began", "ended", "open_until", "reach", "open_since")]
     peers = [("peer_count", "i8"), ("peers", "u8", (LISTED, 2)), ("port_count", "i8"), ("ports", "u2", (LISTED, 2))]
+    names = [("name_count", "i8"), ("names", "u8", (_LISTED_NAMES, NAME_WORDS))]
     # `open_totals` are those of a connection that has only been reported on so far.
     totals = [("totals", "f8", 4), ("open_totals", "f8", 4), ("marks", "u4"), ("request", "f4"), ("has_changed", "?")]
     each = [(name, kind, FOLLOWERS) for name, kind in (("incidents", "u8"), ("streaks", "u1"), ("has_paused", "u1"))]
     followers: list[tuple[Any, ...]] = [*each, ("held", "f4", (FOLLOWERS, 4)), ("taken", "u4")]
     return Tables(
-        new_table(2**15, [*times, *peers, *totals, *_PEAK]),
+        new_table(2**15, [*times, *peers, *names, *totals, *_PEAK]),
         new_table(2**16, followers),
         new_table(2**18, []),
         np.zeros(1, JOINED),
@@ -63,6 +65,7 @@ def new_tables() -> Tables:
 def count_flows(
     flows: Flows,
     calls: Table,
+    namings: Namings,
     claims: Table,
     outward: RecentFlows,
     inward: RecentFlows,
@@ -80,15 +83,13 @@ def count_flows(
     for at in range(max(row - 1, 0), len(flows)):
         flow, call = flows[at], calls[at]
         if call["direction"] == Direction.INBOUND.value:
-            slot = claim(inbound_relations, call["relation"], seed, flow["interim"])
+            slot = claim(inbound_relations, call["relation"], seed, False)
             relation, host, group = inbound_relations[slot], inbound_hosts[slot], call["route"]
         else:
-            slot = claim(relations, call["relation"], seed, flow["interim"])
+            slot = claim(relations, call["relation"], seed, False)
             relation, host, group = relations[slot], hosts[slot], call["side"]
         own[FAILED], own[SENT], own[RECEIVED] = call["is_failed"], call["sent"], call["received"]
-        if relation["host"] != call["host"]:
-            host["host"] = np.uint32(call["host"]) * (not flow["interim"])
-        identify(relation, flow, call)
+        identify(relation, host, flow, call, namings[at])
         if at >= row:
             if not flow["interim"]:
                 add_flow(relation, flow, call, own)
@@ -129,6 +130,7 @@ def _add_to_followers(
             for amount in range(len(own)):
                 held[amount] += own[amount]
         else:
+            _note_relation(tables, seed, record, relation)
             _add(record, own, call["start"], call["start"] + flow["duration"])
 
 
@@ -180,6 +182,7 @@ def _grant(
             _add(record, relation["totals"][streak], relation["began"][streak], relation["ended"])
     elif held[FLOWS] and not flow["interim"]:
         if (asked["is_lasting"] and relation["marks"] & NEW) or _is_more_of(record, held, asked, call):
+            _note_relation(tables, seed, record, relation)
             _add(record, held, call["start"], relation["ended"])
             entry["has_paused"][place] = False
         held[:] = 0
@@ -262,13 +265,15 @@ def _extend(record: Record, began: float, ended: float) -> None:
 
 @njit(cache=True)
 def _note_relation(tables: Tables, seed: Key, record: Record, relation: Record) -> bool:
-    """Return whether the relation is new to the incident."""
-    if not _is_new(tables.counted, seed, record, relation["key"]):
-        return False
-    joined, peer = tables.joined, relation["peer"]
-    joined[0]["incident"] += 1
-    entry = joined[joined[0]["incident"]]
-    entry["incident"], entry["relation"] = record["key"], relation["key"]
+    """Count its latest name and address. Return whether the relation itself is new to the incident."""
+    joined, peer, name = tables.joined, relation["peer"], relation["name"]
+    name_key = np.uint64(0)
+    for word in name:
+        name_key = mix(name_key, word)
+    if name[0] and _is_new(tables.counted, seed, record, name_key):
+        for place in range(NAME_WORDS if record["name_count"] < _LISTED_NAMES else 0):
+            record["names"][record["name_count"], place] = name[place]
+        record["name_count"] += 1
     if _is_new(tables.counted, seed, record, mix(peer[0], peer[1])):
         if record["peer_count"] < LISTED:
             record["peers"][record["peer_count"], 0], record["peers"][record["peer_count"], 1] = peer[0], peer[1]
@@ -278,6 +283,11 @@ def _note_relation(tables: Tables, seed: Key, record: Record, relation: Record) 
             record["ports"][record["port_count"], 0] = relation["port"]
             record["ports"][record["port_count"], 1] = relation["proto"]
         record["port_count"] += 1
+    if not _is_new(tables.counted, seed, record, relation["key"]):
+        return False
+    joined[0]["incident"] += 1
+    entry = joined[joined[0]["incident"]]
+    entry["incident"], entry["relation"] = record["key"], relation["key"]
     return True
 
 
@@ -294,5 +304,7 @@ def _is_new(counted: Table, seed: Key, record: Record, member: Key) -> bool:
     entry = counted[claim(counted, mix(record["key"], member), seed, False)]
     is_new: bool = not entry["worth"]
     # The members of a small incident outlast those of a flood.
-    entry["worth"] = record["worth"] + MINUTE * max(1000 - record["peer_count"] - record["port_count"], 0)
+    entry["worth"] = record["worth"] + MINUTE * max(
+        1000 - record["peer_count"] - record["port_count"] - record["name_count"], 0
+    )
     return is_new

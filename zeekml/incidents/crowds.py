@@ -57,7 +57,9 @@ class Crowds:
                 continue
             crowd = self._crowds[name := full[0]]
             crowd.held += 1
-            crowd.examples = [*crowd.examples, f"{notice.src} to {notice.dst}"][-_EXAMPLES:]
+            crowd.examples = [*crowd.examples, f"{notice.src} to {notice.evidence.get('domain', notice.dst)}"][
+                -_EXAMPLES:
+            ]
             held.append(replace(notice, evidence=notice.evidence | {"summary": shared_incident(name, crowd.began)}))
             if crowd.held >= _GROWTH * crowd.reported and not (crowd.continuing and notice.number > 1):
                 raised.append(_summarise(name, crowd, notice.ts))
@@ -91,7 +93,7 @@ def _allowances(notice: Notice, notices_per_day: float) -> dict[str, float]:
     port, kind = notice.service, f"of type {notice.kind}"
     return {
         f"{kind} about {notice.evidence['host']}": _ALIKE,
-        f"{kind} for calls to {notice.dst} on {port}": _ALIKE,
+        f"{kind} for calls to {notice.evidence.get('domain', notice.dst)} on {port}": _ALIKE,
         f"{kind} on {port}": 8 + 2 * notices_per_day,
         kind: 16 + 4 * notices_per_day,
     }

@@ -57,7 +57,10 @@ class Drift:
     def _observe(self, notice: Notice, needed: int) -> bool:
         """One host that calls many places is an attack, and many that call one place are a crowd. Drift needs both."""
         sign = [notice.ts, notice.kind, notice.service, bool(notice.evidence["measures"]["is_new_host"])]
-        for signs, key in ((self.hosts, notice.evidence["host"]), (self.destinations, notice.dst)):
+        for signs, key in (
+            (self.hosts, notice.evidence["host"]),
+            (self.destinations, notice.evidence.get("domain", notice.dst)),
+        ):
             signs.pop(key, None)
             signs[key] = sign
             while len(signs) > needed or abs(notice.ts - next(iter(signs.values()))[0]) > DAY:

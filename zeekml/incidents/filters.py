@@ -1,4 +1,4 @@
-"""Commands that pick an incident's flows out of a log. They hold addresses, numbers and protocols, never free text."""
+"""Commands that pick an incident's flows out of a log. They hold addresses, domains and numbers, never free text."""
 
 import json
 import math
@@ -26,12 +26,18 @@ def flow_filters(notice: Notice) -> Filters:
         first, last = math.floor(record.began), math.ceil(record.ended)
         in_tsv.append(f'$c["ts"] >= {first} && $c["ts"] <= {last}')
         in_json.append(f"({_JQ_TIME} | . >= {first} and . <= {last})")
-    if record.flows == record.failed_flows > 0:
+    # conn.log has no names, so a domain's flows are found in the logs that have, which give their uids.
+    logs, domain = "conn.log", scope_of(notice).domain if notice.evidence["measures"].get("is_by_domain") else None
+    if domain:
+        logs = "dns.log ssl.log http.log"
+        in_tsv = [in_tsv[0], f'index($0, "{domain}")']
+        in_json = [in_json[0], f'(tostring | contains("{domain}"))']
+    elif record.flows == record.failed_flows > 0:
         in_tsv.append('$c["conn_state"] != "SF"')
         in_json.append('.conn_state != "SF"')
     return Filters(
-        f"awk -F'\\t' '{_AWK_COLUMNS} {' && '.join(in_tsv)}' conn.log",
-        f"jq -c 'select({' and '.join(in_json)})' conn.log",
+        f"awk -F'\\t' '{_AWK_COLUMNS} {' && '.join(in_tsv)}' {logs}",
+        f"jq -c 'select({' and '.join(in_json)})' {logs}",
     )
 
 

@@ -32,6 +32,7 @@ class Incident:
     severity: Severity = Severity.MEDIUM
     score: float = 0.0  # its highest, where 1 is the threshold
     host: str = ""  # the local host that it is about
+    host_name: str = ""  # from DHCP
     flows: int = 0
     failed_flows: int = 0
     bytes_sent: int = 0  # by the host
@@ -41,7 +42,8 @@ class Incident:
     ports: list[str] = field(default_factory=list)  # the first few, such as 443/tcp
     port_count: int = 0
     techniques: list[str] = field(default_factory=list)
-    names: list[str] = field(default_factory=list)
+    names: list[str] = field(default_factory=list)  # of its peers: the first few, after their registered domains
+    name_count: int = 0
     # A story's, in order.
     hosts: list[str] = field(default_factory=list)
     incidents: list[str] = field(default_factory=list)
@@ -78,6 +80,7 @@ _TECHNIQUES = {
     "T1133": "External Remote Services",
     "T1499": "Endpoint Denial of Service",
     "T1568": "Dynamic Resolution",
+    "T1568.002": "Dynamic Resolution: Domain Generation Algorithms",
     "T1570": "Lateral Tool Transfer",
     "T1572": "Protocol Tunneling",
     "T1595": "Active Scanning",
@@ -100,5 +103,5 @@ def techniques_of(kind: Type, *, is_spread: bool, is_internal: bool, is_login: b
         Type.Collection: ["T1039"],
         Type.Lateral_Movement: ["T1021"],
         Type.Inbound_Session: ["T1133"],
-        Type.Other: dns,
+        Type.Other: ["T1568.002"] if is_lookup and is_spread else dns,
     }[kind]

@@ -32,6 +32,7 @@ _SPREAD = {measure.name: host_bits(measure.name) for measure in HOST_MEASURES if
 _MARKS = _by_measure(_SPREAD | dict.fromkeys(("probed_hosts", "probed_ports", "new_services"), PROBE), 0)
 _COUNTS = {measure.name: FLOWS for measure in MEASURES if measure.kind in (Kind.RATE, Kind.RHYTHM, Kind.PROBING)}
 _AMOUNTS = _by_measure(_COUNTS | {"lookups": FLOWS, "sent": SENT, "sent_hour": SENT, "received": RECEIVED}, -1)
+_BRIEF = [place for place, measure in enumerate(MEASURES) if measure.kind == Kind.RATE and measure.span <= HOUR]
 _FROM_ANYONE = [PLACES["route_flows"], PLACES["route_failures"]]
 
 
@@ -83,7 +84,7 @@ class Ledger:
     def _gather(self, tables: Tables, asked: np.void, flow: np.void, call: np.void) -> None:
         """Go back through the host's marked relations, for as long as they came at the same pace."""
         record, inbound = self._slot(asked["incident"]), call["direction"] == Direction.INBOUND
-        found = self.recent[int(inbound)].of_host(call["host"])
+        found = self.recent[int(inbound)].of_host(flow["resp_h" if inbound else "orig_h"].item())
         streak = 1 if inbound else 2 if record["marks"] & PROBE else WHOLE
         least_reach = _INSIDE_REACH if call["direction"] == Direction.INTERNAL else _LEAST_REACH
         is_alike = (found["marks"] & record["marks"] > 0) & (found["direction"] == call["direction"])
@@ -135,6 +136,9 @@ def _claims(named: Named, steps: Table, threshold: float) -> Table:
     claims["amount"] = np.select([types == Type.Unusual_Transfer, types == Type.Collection], [SENT, RECEIVED], FLOWS)
     claims["amount"] *= ~is_spread
     is_counted = _AMOUNTS[found["measures"]] == claims["amount"][:, None]
+    # A count over hours may be mostly of an earlier flood.
+    is_brief = np.isin(found["measures"], _BRIEF) & (types == Type.Flood)[:, None]
+    is_counted &= is_brief | ~is_brief.any(1, keepdims=True)
     claims["excess"] = ((found["observed"] - found["usual"]) * is_counted).max(1, initial=0)
     claims["is_lasting"] = ~np.isin(types, (Type.Flood, *TRANSFERS))
     calls_in, failures = (

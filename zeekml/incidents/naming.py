@@ -64,6 +64,7 @@ def name_findings(findings: Findings) -> Named:
     is_fast = in_minutes[:, :3].any(1) & (is_dense | is_sudden)
     is_access = (calls["is_access"] & ~facts["is_familiar"] | (mass[Kind.ACCESS] > 0)) & (sent < _LARGE_TRANSFER)
     cases = (
+        (calls["is_query"] & ~is_fast, Type.Other),
         (mass[Kind.PROBING] > np.maximum(calling, session), Type.Scan),
         (mass[Kind.VARIETY] > np.maximum(calling, session), Type.Other),
         ((calling > session) & is_fast, Type.Flood),

@@ -18,6 +18,10 @@ class RankedHost(NamedTuple):
     incidents: list[Notice]  # its own, in the order in which they began
     stories: list[Notice]
 
+    @property
+    def name(self) -> str:
+        return self.incidents[-1].record.host_name
+
     def as_json(self) -> dict[str, Any]:
         ids = {name: [each.incident for each in getattr(self, name)] for name in ("incidents", "stories")}
         return {"host": self.address, "score": self.score, "severity": self.severity.value} | ids

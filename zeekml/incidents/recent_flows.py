@@ -1,5 +1,6 @@
 """What each relation's latest flows add up to. An incident begins before it stands out, and finds its start here."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,7 +8,8 @@ from numba import njit
 from numpy.typing import NDArray
 
 from zeekml.logs.flows import Direction
-from zeekml.summaries.calls import NEW
+from zeekml.logs.named_flows import NAME_WORDS
+from zeekml.summaries.calls import NEW, host_key
 from zeekml.tables import Record, Table, new_table
 from zeekml.units import HOUR, MINUTE
 
@@ -25,7 +27,8 @@ class RecentFlows(NamedTuple):
     def named(self, name: str) -> dict[str, Table]:
         return {name: self.relations, f"{name}_hosts": self.hosts}
 
-    def of_host(self, host: int) -> Table:
+    def of_host(self, address: Sequence[int]) -> Table:
+        host = host_key(*map(np.uint64, address))
         slots = np.flatnonzero(self.hosts.view(np.uint32) == np.uint32(int(host) & 2**32 - 1))
         found = self.relations.take(slots)
         return found.compress(found["host"] == np.uint64(host))
@@ -34,15 +37,24 @@ class RecentFlows(NamedTuple):
 def new_recent_flows(*, inbound: bool) -> RecentFlows:
     fields: list[tuple[Any, ...]] = [("host", "u8"), ("peer", "u8", 2), ("ended", "f8"), ("began", "f8", len(PAUSES))]
     fields += [("totals", "f4", (len(PAUSES), 4)), ("marks", "u4"), ("port", "u2"), ("proto", "u1")]
-    relations = new_table(_INBOUND if inbound else _OUTSIDE, [*fields, ("direction", "u1"), ("is_followed", "?")])
+    fields += [("direction", "u1"), ("is_followed", "?"), ("name", "u8", NAME_WORDS)]
+    relations = new_table(_INBOUND if inbound else _OUTSIDE, fields)
     return RecentFlows(relations, np.zeros(len(relations), [("host", "u4")]))
 
 
 @njit(cache=True)
-def identify(relation: Record, flow: Record, call: Record) -> None:
-    peer = flow["orig_h"] if call["direction"] == Direction.INBOUND.value else flow["resp_h"]
-    relation["host"], relation["peer"][0], relation["peer"][1] = call["host"], peer["high"], peer["low"]
+def identify(relation: Record, packed: Record, flow: Record, call: Record, naming: Record) -> None:
+    inbound = call["direction"] == Direction.INBOUND.value
+    host, peer = (flow["resp_h"], flow["orig_h"]) if inbound else (flow["orig_h"], flow["resp_h"])
+    key = host_key(host["high"], host["low"])
+    if relation["host"] != key:
+        relation["host"], packed["host"] = key, np.uint32(key)
+    relation["peer"][0], relation["peer"][1] = peer["high"], peer["low"]
     relation["port"], relation["proto"], relation["direction"] = flow["resp_p"], flow["proto"], call["direction"]
+    relation["worth"] = max(relation["worth"], call["clock"])
+    if naming["evidence"]:
+        for place in range(NAME_WORDS):
+            relation["name"][place] = naming["name"][place]
 
 
 @njit(cache=True)

@@ -38,7 +38,7 @@ def chapter_of(notice: Notice) -> Chapter | None:
         return None  # it says nothing of the host that it hits
     has_reached = measures.get("is_internal") and (measures["is_access"] or notice.kind == "Unusual_Transfer")
     reached = notice.dst if is_one and has_reached and notice.kind != "Collection" else ""
-    service = f"{notice.dst} {notice.service}" if is_one else ""
+    service = f"{notice.evidence.get('domain', notice.dst)} {notice.service}" if is_one else ""
     return Chapter(
         notice.incident, notice.kind, notice.ts, service, reached, replace(notice.record, peers=[], ports=[])
     )
@@ -97,6 +97,7 @@ def tell_story(group: list[Chapter]) -> Notice:
         severity=severity,
         score=joint_score((each.kind, each.record.score) for each in group),
         host=hosts[0],
+        host_name=records[0].host_name,
         **sums,
         techniques=list(dict.fromkeys(chain.from_iterable(each.techniques for each in records))),
         names=list(dict.fromkeys(chain.from_iterable(each.names for each in records)))[:_MAX_TOLD],

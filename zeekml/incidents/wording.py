@@ -21,6 +21,7 @@ class Seen:
     src: str
     dst: str
     port: str
+    named_by: str
     about: str
     # These two are as they were when the incident was raised.
     measures: dict[str, float]
@@ -68,6 +69,7 @@ _SPREAD = {
     "uploads": "sent {sent} to {peers} on {ports} in {span}, all new to it",
     "fetches": "fetched {received} from {peers} on {ports} in {span}, all new to it",
     "outside_peers": "called {peers} on {ports} in {span}, all new to it",
+    "dead_domains": "asked for {domains} that do not exist in {span}, such as {names}",
     "server_peers": "is a server, but called {peers} on {ports} as a client in {span}",
 }
 
@@ -77,19 +79,23 @@ def _spread(seen: Seen) -> str:
     did = _SPREAD[measure.name].format(
         peers=_some(record.peers, record.peer_count, "addresses"),
         ports=seen.ports,
+        domains=counted(record.name_count or record.flows, "domain"),
+        names=", ".join(record.names[:3]) or "those in dns.log",
         span=seen.span,
         calls=seen.calls,
         sent=format_size(record.bytes_sent),
         received=format_size(record.bytes_received),
     )
     habit = f"at most {measure.show(usual)}" if round(usual) else "none"
+    if record.names and "{names}" not in _SPREAD[measure.name]:
+        did += f", among them {', '.join(record.names[:3])}"
     return f"{seen.src} {did}; usual for this host: {habit}"
 
 
 def _flood(seen: Seen) -> str:
     caller = f"Outside host {seen.src}" if seen["is_inbound"] else seen.src
     reason = seen.reason("flows_minute") or seen.reason(*_PERIODS)
-    if seen.record.peer_count > 1:
+    if seen["is_inbound"] and seen.record.peer_count > 1:
         caller = f"{seen.record.peer_count:,} outside hosts, {seen.src} among them,"
         reason = seen.reason("route_flows") or seen.reason("route_failures") or reason
     return f"{caller} called {seen.dst} on {seen.ports} {seen.calls}; {_before(seen, reason)}"
@@ -150,6 +156,11 @@ def _inbound_session(seen: Seen) -> str:
 
 
 def _other(seen: Seen) -> str:
+    if seen.named_by == "queried":
+        return (
+            f"{seen.src} looked up names under {seen.dst} {seen.calls}, as a DNS tunnel does, such as "
+            f"{seen.record.names[-1]}; {_before(seen)}"
+        )
     if reason := seen.reason("lookups"):
         return (
             f"{seen.src} made {counted(seen.record.flows, 'DNS lookup')} at {seen.dst} in {seen.span}, far more than "
@@ -182,9 +193,8 @@ def _before(seen: Seen, reason: Reason | None = None) -> str:
         return "that caller is new" if seen["shared_hours"] else "no outside host used that port before"
     if not seen["service_hours"]:
         return f"no host here used {'that port' if seen.port[0].isdigit() else seen.port} before"
-    if seen["is_new_route"]:
-        return "no host here used that address and port before"
-    return f"{seen.src} did not use that address and port before"
+    peer = "that domain" if seen.measures.get("is_by_domain") else "that address and port"
+    return f"no host here used {peer} before" if seen["is_new_route"] else f"{seen.src} did not use {peer} before"
 
 
 _SENTENCES: dict[Type, Callable[[Seen], str]] = {

@@ -6,17 +6,29 @@ from dataclasses import replace
 import numpy as np
 
 from zeekml.incidents.incident import Incident, severity_of, techniques_of
+from zeekml.incidents.labels import describe_names, label_ends, with_domains
 from zeekml.incidents.naming import Named, Type
 from zeekml.incidents.notice import Notice
 from zeekml.incidents.wording import Reason, Seen, sentence
 from zeekml.logs.addresses import format_address, to_ip
 from zeekml.logs.flows import Direction, Proto, port_name
+from zeekml.logs.named_flows import Evidence, to_text
 from zeekml.models.kinds import SCORERS, TITLES
 from zeekml.summaries.measures import MEASURES, PLACES
 from zeekml.summaries.protocols import REMOTE_ADMINISTRATION
 from zeekml.units import counted, format_time
 
-_FLOW_MEASURES = ("sent", "received", "sent_packets", "is_failed", "is_turned", "is_access", "is_lookup")
+_FLOW_MEASURES = (
+    "sent",
+    "received",
+    "sent_packets",
+    "is_failed",
+    "is_turned",
+    "is_access",
+    "is_lookup",
+    "is_by_domain",
+)
+_NAMES = ("name", "orig_name", "resp_name")
 
 
 def incident_id(incident: int) -> str:
@@ -29,7 +41,7 @@ def incident_key(incident: str) -> int:
 
 def write_up(step: np.void, named: Named, row: int, entry: np.void, scorers: Iterable[str]) -> Notice:
     """`entry` is the incident's in the ledger."""
-    found, flow, call, facts = (part[row] for part in named.findings)
+    found, flow, call, facts, naming = (part[row] for part in named.findings)
     kind, is_spread = Type(named.types[row]), bool(named.is_spread[row])
     src, dst = format_address(flow["orig_h"]), format_address(flow["resp_h"])
     inbound, internal = (call["direction"] == way for way in (Direction.INBOUND, Direction.INTERNAL))
@@ -44,7 +56,13 @@ def write_up(step: np.void, named: Named, row: int, entry: np.void, scorers: Ite
         note=f"ZeekML::{kind.name}",
         msg="",
         incident=incident_id(step["incident"]),
-        record=Incident(clock, clock, host=host, techniques=techniques_of(kind, is_spread=is_spread, **traits)),
+        record=Incident(
+            clock,
+            clock,
+            host=host,
+            host_name=to_text(naming["resp_name" if inbound else "orig_name"]),
+            techniques=techniques_of(kind, is_spread=is_spread, **traits),
+        ),
         number=max(int(step["number"]), 1),
         uid=bytes(flow["uid"]),
         src=src,
@@ -59,6 +77,7 @@ def write_up(step: np.void, named: Named, row: int, entry: np.void, scorers: Ite
             "detectors": dict.fromkeys((TITLES[name] for name in scorers), 0.0),
             "reasons": [[each.measure.name, each.observed, each.usual] for each in _reasons(found)],
             "measures": measures,
+            **describe_names(Evidence(naming["evidence"]), *(to_text(naming[name]) for name in _NAMES)),
             **({"is_worse": True} if step["is_worse"] else {}),
         },
     )
@@ -69,7 +88,10 @@ def retell(notice: Notice, entry: np.void) -> Notice:
     """Return the notice with its incident's figures as they stand in the ledger, and with words to match."""
     evidence, record = notice.evidence, read_record(notice.record, Type[notice.kind], entry)
     reasons = [Reason(MEASURES[PLACES[name]], observed, usual) for name, observed, usual in evidence["reasons"]]
-    seen = Seen(notice.src, notice.dst, notice.service, evidence["about"], evidence["measures"], reasons, record)
+    src, dst = label_ends(notice.src, notice.dst, evidence, record.peer_count)
+    seen = Seen(
+        src, dst, notice.service, evidence.get("named_by", ""), evidence["about"], evidence["measures"], reasons, record
+    )
     msg = sentence(Type[notice.kind], seen)
     if notice.number > 1:
         msg = f"{'Much worse now' if notice.is_worse else f'Still going on since {format_time(record.began)}'}: {msg}"
@@ -106,6 +128,8 @@ def read_record(earlier: Incident, kind: Type, entry: np.void) -> Incident:
         peer_count=int(entry["peer_count"]),
         ports=[port_name(*port) for port in entry["ports"][: entry["port_count"]].tolist()],
         port_count=int(entry["port_count"]),
+        names=with_domains(map(to_text, entry["names"][: entry["name_count"]])),
+        name_count=int(entry["name_count"]),
     )
 
 

@@ -13,7 +13,7 @@ from typing import Any
 from zeekml.errors import ZeekmlError
 from zeekml.logs.damage import Damage, Problem
 from zeekml.logs.formats import decompressed, is_bundle, read_head
-from zeekml.logs.sources import CONN_LOGS, Source
+from zeekml.logs.sources import CONN_LOGS, Source, other_log_of
 
 MAX_MEMBERS = 200_000
 MAX_EXPANSION, _ANY_SIZE = 200, 10**8  # it may hold this many times its own size, and so many bytes more
@@ -22,11 +22,12 @@ Member = tuple[str, int, Callable[[], Any] | None]  # its name, its size and, fo
 
 
 def unpack(source: Source, scratch: Path, damage: Damage) -> list[Source]:
-    """Return the source itself, or the conn logs in it. They are copied under numbers, so no name leads elsewhere."""
+    """Return the source itself, or the logs in it. They are copied under numbers, so no name leads elsewhere."""
     if not is_bundle(head := read_head(source.path, 512)):
         return [source]
     folder, left = Path(mkdtemp(dir=scratch)), MAX_EXPANSION * source.path.stat().st_size + _ANY_SIZE
     logs, others, files, reported = list[Source](), list[Source](), 0, damage.files.count
+    beside = list[Source]()
     members = _zip_members(source.path) if head.startswith(b"PK") else _tar_members(source.path)
     try:
         for number, (name, size, opener) in zip(count(1), members):
@@ -40,20 +41,23 @@ def unpack(source: Source, scratch: Path, damage: Damage) -> list[Source]:
                 continue
             files += 1
             # A lone file is what the user means, whatever its name.
-            if (is_log := CONN_LOGS.name.match(base)) or files == 1:
+            is_log, gives_names = CONN_LOGS.name.match(base), other_log_of(base)[0]
+            if is_log or gives_names or files == 1:
                 member = Source(folder / str(number), f"{source.name}/{ascii(name)[1:-1]}")
                 if cause := _extract(opener, member.path):
                     damage.files.add(1, [Problem(member.name, 0, cause)])
-                (logs if is_log else others).extend([member] * bool(member.path.stat().st_size or not cause))
+                (logs if is_log else beside if gives_names else others).extend(
+                    [member] * bool(member.path.stat().st_size or not cause)
+                )
     except _DamagedError as error:
         if not logs:
             raise ZeekmlError(f"{source.name}: {error}") from None
         damage.files.add(1, [Problem(source.name, 0, str(error))])
     if not (logs or others) and damage.files.count > reported:
         raise ZeekmlError(str(damage.files.examples[-1]))
-    if not logs and files != 1:
+    if not logs and (files != 1 or beside):
         raise ZeekmlError(f"{source.name}: no conn log in this bundle; if it is a spreadsheet, save it as CSV")
-    return logs or others
+    return (logs or others) + beside
 
 
 class _DamagedError(Exception):

@@ -24,14 +24,14 @@ def parse_frame(table: pl.LazyFrame, name: str, names: Names) -> Iterator[pl.Dat
     if missing := names.missing(schema):
         raise ZeekmlError(f"{name}: not a conn log, or not a whole one: it lacks {', '.join(missing)}")
     columns = list(schema.items())
-    cells = {zeek: _plain(pl.col(columns[at][0]), columns[at][1]) for zeek, at in names.choose(tuple(schema)).items()}
+    cells = {zeek: plain(pl.col(columns[at][0]), columns[at][1]) for zeek, at in names.choose(tuple(schema)).items()}
     if "ts" in cells:
         cells["ts"] = cells["ts"].cast(pl.String)  # what an export has done to it shows in the text
     for start in range(0, table.select(pl.len()).collect().item(), _CHUNK_ROWS):
         yield table.slice(start, _CHUNK_ROWS).select(**cells).collect().with_row_index("line", start + 1)
 
 
-def _plain(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
+def plain(column: pl.Expr, dtype: pl.DataType) -> pl.Expr:
     if dtype == pl.Datetime:
         return column.dt.round("1us").dt.epoch("us") / 1e6
     if dtype == pl.Duration:

@@ -21,6 +21,12 @@ ON_LINK = _networks("0.0.0.0/32 127.0.0.0/8 169.254.0.0/16 ::/127 fe80::/10")
 PRIVATE = _networks("10.0.0.0/8 100.64.0.0/10 172.16.0.0/12 192.168.0.0/16 fc00::/7")
 _MULTICAST = _networks("224.0.0.0/4 255.255.255.255/32 ff00::/8")
 _IPV4 = _networks("0.0.0.0/0")
+_UNKNOWN_MACHINES = 0x0100 << 48  # the high half of a range that is never routed
+
+
+def own_address(machine: int) -> tuple[int, int]:
+    """Return one to stand for a machine whose real address stands for another."""
+    return _UNKNOWN_MACHINES, machine
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,9 @@ class Locality:
 
     networks: tuple[Network, ...] = ()
     exclusive: bool = False
+    # These two are from a training log that had the other logs beside it.
+    uses_names: bool = False
+    machines: tuple[tuple[int, tuple[int, int]], ...] = ()  # each MAC address, and the address that stands for it
 
     def is_local(self, flows: Flows, end: str) -> NDArray[np.bool_]:
         """`end` is "orig" or "resp"."""

@@ -23,7 +23,7 @@ from zeekml.logs.frames import parse_frame
 from zeekml.logs.order import DisorderError, Spool, break_ties, in_order
 from zeekml.logs.repeats import CAUSES, Repeats
 from zeekml.logs.small_files import start_times
-from zeekml.logs.sources import Source, find_sources
+from zeekml.logs.sources import Source, find_sources, other_log_of, others_beside
 from zeekml.units import DAY, format_time
 
 
@@ -31,6 +31,11 @@ class ConnLog:
     """Conn logs as batches of the flows that ended from `since` until `until`. Each iteration reads them afresh."""
 
     def __init__(self, sources: Sequence[Source], since: float, until: float, names: Names, unpacking: Damage) -> None:
+        # A file that is given alone is read as a conn log, whatever its name.
+        conn = [source for source in sources if not other_log_of(source.name)[0]] or sources
+        others = {each.path.resolve(): each for each in (*sources, *others_beside(conn)) if other_log_of(each.name)[0]}
+        self.others, sources = [] if conn is sources else list(others.values()), conn
+        self.annotate: Callable[[Iterable[Flows], Damage], Iterable[Flows]] = lambda batches, _: batches
         starts = start_times(sources, names) if len(sources) > 1 else [0.0]
         *earlier, last = sorted(zip(starts, sources, strict=True), key=lambda file: file[0])
         # A file that began and was last written well before `since` has no later flow, so an archive's past is spared.
@@ -44,7 +49,7 @@ class ConnLog:
 
     @property
     def paths(self) -> list[Path]:
-        return [source.path for source in self._sources]
+        return [source.path for source in (*self._sources, *self.others)]
 
     @property
     def share_read(self) -> float:
@@ -62,7 +67,8 @@ class ConnLog:
         self.damage, self.excluded = Damage(), {exclusion.text: 0 for exclusion in self.exclusions}
         self.damage.add(self._unpacking)
         self._read = given = 0
-        for flows in _once_each(self._ordered(), [source.name for source in self._sources], self.damage):
+        batches = _once_each(self._ordered(), [source.name for source in self._sources], self.damage)
+        for flows in self.annotate(batches, self.damage):
             wanted = ends(flows) >= self.since
             for exclusion in self.exclusions:
                 covered = wanted & exclusion.covers(flows)

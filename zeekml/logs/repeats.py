@@ -17,7 +17,7 @@ _WEIGHTS = np.random.default_rng(0).integers(2**63, size=FLOW.itemsize // 4 - 2,
 
 def fingerprints(flows: Flows) -> NDArray[np.uint64]:
     """Return a hash of each flow's content, without its place. Saved runs hold these, so it cannot change."""
-    return _weigh(flows.view(np.uint32).reshape(len(flows), FLOW.itemsize // 4), _WEIGHTS)
+    return _weigh(flows.view(np.uint32).reshape(len(flows), flows.itemsize // 4), _WEIGHTS)
 
 
 @njit(cache=True, nogil=True)

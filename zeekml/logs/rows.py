@@ -28,7 +28,7 @@ _BOOLEANS = {"t": 1, "true": 1, "1": 1, "1.0": 1, "f": 0, "false": 0, "0": 0, "0
 
 def check_rows(cells: pl.DataFrame, name: str, damage: Damage) -> Flows:
     """Return the good rows as flows."""
-    rows = _Rows(cells, name, damage)
+    rows = Rows(cells, name, damage)
     flows = np.zeros(len(cells), FLOW)
     flows["ts"] = rows.times()
     for field in ("orig_h", "resp_h"):
@@ -55,7 +55,7 @@ def check_rows(cells: pl.DataFrame, name: str, damage: Damage) -> Flows:
     return flows if rows.good.all() else flows.compress(rows.good)
 
 
-class _Rows:
+class Rows:
     """Converts columns, and keeps track of which rows are still good."""
 
     def __init__(self, cells: pl.DataFrame, name: str, damage: Damage) -> None:
@@ -113,11 +113,7 @@ class _Rows:
         return np.where(valid, seconds, 0.0).round(6)
 
     def addresses(self, column: str, out: Addresses) -> None:
-        out["low"] = low = parse_ipv4(text := self._column(column))
-        if len(others := np.flatnonzero(low == 0)):
-            bad = np.zeros(len(out), bool)
-            out[others], bad[others] = _parse_distinct(text.gather(others), parse_address, ADDRESS)
-            self.reject(bad, column, "an address")
+        self.reject(read_addresses(self._column(column), out), column, "an address")
 
     def words(self, column: str, field: str, parse: Callable[[str], Any], expected: str) -> NDArray[Any]:
         values, bad = _parse_distinct(self._column(column), parse, FLOW[field])
@@ -150,6 +146,14 @@ class _Rows:
                 for line, value in zip(lines, text, strict=True)
             )
             tally.add(len(indices), problems)
+
+
+def read_addresses(text: pl.Series, out: Addresses) -> NDArray[np.bool_]:
+    """Return whether each cell is not an address."""
+    out["low"], bad = (low := parse_ipv4(text)), np.zeros(len(out), bool)
+    if len(others := np.flatnonzero(low == 0)):
+        out[others], bad[others] = _parse_distinct(text.gather(others), parse_address, ADDRESS)
+    return bad
 
 
 def _parse_distinct(

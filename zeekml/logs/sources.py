@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ _CONN_NAME = re.compile(
     r"(\w.*[-_. ])?(?<!open_)conn((_red)?(\.|[-_ ]\(?\d)|[-_](?!(summary|long|burst)[-_.]).*\.(log|json))",
     re.IGNORECASE,
 )
+_OTHER_NAME = re.compile(r"(\w.*[-_. ])?(dns|ssl|http|dhcp)(_red)?(\.|[-_ ]\(?\d)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,27 @@ def find_sources(arguments: Iterable[str], wanted: Wanted = CONN_LOGS) -> list[S
             for path in _files_in(match, wanted) if match.is_dir() else [match]:
                 sources.setdefault(path.resolve(), Source(path, str(path)))
     return list(sources.values())
+
+
+def other_log_of(name: str) -> tuple[str, str]:
+    """Return which of the logs that give names this file is, if any, and its path up to that word."""
+    folder, _, base = name.rpartition("/")
+    match = None if _CONN_NAME.match(base) else _OTHER_NAME.match(base)
+    return (match[2].lower(), f"{folder}/{match[1] or ''}") if match else ("", "")
+
+
+def others_beside(sources: Iterable[Source]) -> list[Source]:
+    """Return the logs that give names, from the folders of these conn logs. Their names must begin alike."""
+    beginnings = defaultdict[Path, set[str]](set)
+    for source in sources:
+        if match := _CONN_NAME.match(source.path.name):
+            beginnings[source.path.parent].add(f"{source.path.parent}/{match[1] or ''}")
+    return [
+        Source(path, str(path))
+        for folder, wanted in beginnings.items()
+        for path in sorted(folder.glob("*"))
+        if other_log_of(f"{folder}/{path.name}")[1] in wanted and path.is_file()
+    ]
 
 
 def _files_in(folder: Path, wanted: Wanted) -> list[Path]:

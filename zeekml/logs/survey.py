@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 
 from zeekml.logs.addresses import to_ip
 from zeekml.logs.flows import Flows, Proto, port_name
-from zeekml.logs.locality import Locality
+from zeekml.logs.locality import Locality, own_address
+from zeekml.logs.named_flows import Evidence, has_names
 from zeekml.logs.site import infer_networks
 from zeekml.units import HOUR, MINUTE, counted
 
@@ -35,6 +36,7 @@ class Survey:
     locality: Locality
     inferred: bool  # whether the locality's networks were worked out from the log
     stray_share: float  # of flows with no local end
+    named_share: float  # of flows whose peer has a name that can be trusted
 
     def edges(self, parts: int) -> NDArray[np.float64]:
         """Return the times that cut the log into parts with equally long traffic."""
@@ -74,6 +76,10 @@ class _Counts:
         if len(self._parts) > 16:
             self._parts = [self.table()]
 
+    @property
+    def has_rows(self) -> bool:
+        return bool(self._parts)
+
     def table(self) -> pl.DataFrame:
         keys = pl.exclude("flows")
         table = pl.concat(self._parts).group_by(keys).sum()
@@ -85,7 +91,14 @@ class _Counts:
 def survey_log(log: Iterable[Flows], locality: Locality) -> Survey:
     count, size, first, last, strays = 0, 0, math.inf, -math.inf, 0
     minutes, services, hosts, pairs = _Counts(5_000_000), _Counts(1_000_000), _Counts(250_000), _Counts(20_000)
+    with_name, leases = 0, _Counts(100_000)
     for flows in log:
+        if has_names(flows):
+            with_name += int(np.count_nonzero(flows["named"]["evidence"] >= Evidence.RESOLVED))
+            leased = flows.compress(flows["named"]["orig_machine"] > 0)
+            leases.add(
+                machine=leased["named"]["orig_machine"], high=leased["orig_h"]["high"], low=leased["orig_h"]["low"]
+            )
         count += len(flows)
         size += int(flows["orig_bytes"].sum()) + int(flows["resp_bytes"].sum())
         first, last = min(first, flows["ts"].min()), max(last, flows["ts"].max())
@@ -113,6 +126,8 @@ def survey_log(log: Iterable[Flows], locality: Locality) -> Survey:
         local_hosts += len({host for host, _ in between if any(host in network for network in networks)})
         stray_share *= unexplained
 
+    if leases.has_rows:
+        locality = replace(locality, uses_names=with_name > 0, machines=_usual_addresses(leases.table()))
     active = [MINUTE * minute for minute in minutes.table()["minute"].sort()]
     gaps = [(start + MINUTE, end) for start, end in pairwise(active) if end - start > _GAP + MINUTE]
     seconds = active[-1] + MINUTE - active[0] - sum(end - start for start, end in gaps)
@@ -131,4 +146,14 @@ def survey_log(log: Iterable[Flows], locality: Locality) -> Survey:
         locality,
         inferred,
         stray_share,
+        with_name / count,
     )
+
+
+def _usual_addresses(leases: pl.DataFrame) -> tuple[tuple[int, tuple[int, int]], ...]:
+    """Each machine gets the address that it used most, unless another used that more."""
+    machines, taken = dict[int, tuple[int, int]](), set[tuple[int, int]]()
+    for machine, high, low, _ in leases.sort(-pl.col("flows"), "machine", "high", "low").rows():
+        if machine not in machines and (high, low) not in taken:
+            taken.add(machines.setdefault(machine, (high, low)))
+    return tuple(sorted(({machine: own_address(machine) for machine in leases["machine"]} | machines).items()))

@@ -123,7 +123,7 @@ def _gather(notices: list[Notice], members: pl.DataFrame, log: Iterable[Flows], 
 
 def _add(incident: Traffic, batch: Calls) -> None:
     record = incident.notice.record
-    flows, calls = batch.take(
+    flows, calls, _ = batch.take(
         np.flatnonzero((batch.calls["start"] >= record.began) & (ends(batch.flows) <= record.ended + 1))
     )
     incident.bins += np.histogram(flows["ts"], BINS, (record.began, record.ended + 1e-3))[0]

@@ -9,6 +9,7 @@ from numba import njit
 from numpy.typing import NDArray
 
 from zeekml.logs.flows import Flows, join
+from zeekml.logs.named_flows import Namings
 from zeekml.models.kinds import SCORERS
 from zeekml.summaries.measures import MEASURES, Kind
 from zeekml.summaries.summariser import Summaries
@@ -46,18 +47,19 @@ class Scorer(Protocol):
 
 @dataclass(frozen=True)
 class Findings:
-    """FINDINGs, each with the flow, the CALL and the FACTS of its summary."""
+    """FINDINGs, each with the flow, the CALL, the FACTS and the NAMING of its summary."""
 
     found: Table
     flows: Flows
     calls: Table
     facts: Table
+    namings: Namings
 
     def __len__(self) -> int:
         return len(self.found)
 
     def __iter__(self) -> Iterator[Table]:
-        return iter((self.found, self.flows, self.calls, self.facts))
+        return iter((self.found, self.flows, self.calls, self.facts, self.namings))
 
     @property
     def kinds(self) -> NDArray[np.int64]:

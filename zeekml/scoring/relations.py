@@ -9,16 +9,17 @@ from zeekml.logs.flows import Direction
 from zeekml.models.detector import Detector
 from zeekml.models.kinds import SOVAE
 from zeekml.scoring.findings import NOTABLE, Scored, excess, length, write_findings
-from zeekml.summaries.measures import MEASURES, PLACES
+from zeekml.summaries.measures import BY_NAME, MEASURES, PLACES
 from zeekml.summaries.summariser import Summaries
 
 _CALLS = ("calls", "rush", "failures", "returns", "steady_hours", "repeats", "beats")
-SIZES = (*_CALLS, "seconds", "busy", "packets", "sent", "received")
+SIZES = (*_CALLS, "seconds", "busy", "packets", "sent", "received", "names", "name_bytes", "odd_records")
 _ACCESS = ("first_access", "first_access_by_anyone")
 _NOVELTY = ("new_for_host", "new_for_network", "new_port_for_host", "new_port_for_network")
-_KINDS = ("is_outbound", "is_internal", "is_inbound", "is_unrecognised", "is_failing", "is_lookup")
+_KINDS = ("is_outbound", "is_internal", "is_inbound", "is_unrecognised", "is_failing", "is_lookup", "is_unresolved")
 ESSENTIAL = (*SIZES, *_ACCESS, "clockwork", *_NOVELTY)  # an attack may show in just one, so selection keeps them
 FEATURES = (*ESSENTIAL, *_KINDS)
+NEED_NAMES = (*BY_NAME, "is_unresolved")
 
 _WAYS = (Direction.OUTBOUND, Direction.INTERNAL, Direction.INBOUND)
 _MEASURES = np.array([PLACES[name] for name in (*SIZES, *_ACCESS)])
@@ -65,7 +66,7 @@ def relation_inputs(summaries: Summaries) -> NDArray[np.float32]:
         *(large * _NEW_PEER / (1 + facts[name]) for name in ("own_hours", "shared_hours")),
         *(new_port / (1 + facts[name]) for name in ("host_service_hours", "service_hours")),
     )
-    traits = outbound & ~calls["is_recognised"], is_failing, calls["is_lookup"]
+    traits = outbound & ~calls["is_recognised"], is_failing, calls["is_lookup"], calls["is_unresolved"]
     inputs = np.column_stack(
         [sizes, access, clockwork, *novelty, outbound, internal, inbound, *(large * each for each in traits)]
     )

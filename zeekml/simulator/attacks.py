@@ -77,7 +77,7 @@ def lay_intrusion(office: Office, hour: int) -> list[Attack]:
         Attack(
             "discovery",
             f"{first} looks for WinRM",
-            flows(start + HOUR + 2 * np.arange(len(neighbours)), first, neighbours, 5985, state="S0"),
+            flows(start + HOUR + 2 * np.arange(len(neighbours), dtype=np.float64), first, neighbours, 5985, state="S0"),
         ),
         Attack(
             "move",

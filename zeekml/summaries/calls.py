@@ -3,6 +3,7 @@
 Addresses are only ever keys, never inputs to a model.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,11 @@ from numpy.typing import NDArray
 
 from zeekml.logs.flows import FLOW, Direction, Flows, Proto, State
 from zeekml.logs.locality import Locality
+from zeekml.logs.named_flows import QUERY_AMOUNTS, Evidence, Namings, has_names, namings_of, without_names
 from zeekml.summaries.clock import MAX_STEP, tick
+from zeekml.summaries.domain_keys import at_usual_addresses, key_by_domain, weigh_evidence
 from zeekml.summaries.protocols import (
+    CHATTER,
     DISCOVERY,
     DNS,
     FIRST_EPHEMERAL_PORT,
@@ -29,7 +33,6 @@ from zeekml.summaries.protocols import (
 from zeekml.tables import Key, Record, Table, mix
 
 # Harmless shapes are discounted and never dropped, or an attacker could hide in them.
-CHATTER = 0.02  # how much a routine call counts
 _CONFERENCE = 2e-5  # how much a video call's bytes, packets and seconds count
 _NTP_PACKET = 100  # bytes, with room for authentication
 _KNOCK = 1000  # an inbound call with fewer bytes got nowhere
@@ -62,6 +65,7 @@ CALL = np.dtype(
         *((name, "f4") for name in ("sent", "received", "sent_packets")),
         ("weight", "f4"),  # as a call
         ("volume_weight", "f4"),
+        *((name, "f4") for name in QUERY_AMOUNTS),
         ("marks", "u4"),  # the summariser's
         ("direction", "u1"),
         ("is_turned", "?"),  # Zeek logged the server as the originator
@@ -74,6 +78,10 @@ CALL = np.dtype(
         ("is_access", "?"),  # a session on a port for remote administration
         ("is_kept_open", "?"),
         ("is_recognised", "?"),  # Zeek knew the protocol
+        ("is_by_domain", "?"),  # its peer is a registered domain, and not an address
+        ("is_query", "?"),  # a lookup whose peer is the domain that it asks about
+        ("is_routine", "?"),  # of a kind that programs make in great numbers
+        ("is_unresolved", "?"),
     ],
     align=True,
 )
@@ -87,32 +95,51 @@ _HISTORY = FLOW.fields["history"][1]  # type: ignore[index]
 _SERVICE = FLOW.fields["service"][1]  # type: ignore[index]
 _LETTERS = FLOW["history"].itemsize
 _ENDS = [("orig_" + name, "resp_" + name) for name in ("h", "p", "bytes", "pkts", "ip_bytes")]
+_NAMED_ENDS = [("orig_" + name, "resp_" + name) for name in ("name", "machine")]
 _FLIPPED, _SYN, _SYN_ACK, _OWN_SYN_ACK, _ORIG_DATA, _RESP_DATA = b"^ShHDd"
 
 
 class Calls(NamedTuple):
-    """Flows with the caller as originator and with sizes that can be believed, and a CALL for each."""
+    """Flows with the caller as originator and with sizes that can be believed, and a CALL and a NAMING for each."""
 
     flows: Flows
     calls: Table
+    namings: Namings
 
     def take(self, rows: NDArray[np.integer]) -> Calls:
-        return Calls(self.flows.take(rows), self.calls.take(rows))
+        return Calls(*(part.take(rows) for part in self))
 
 
-def read_calls(flows: Flows, locality: Locality, clock: Table) -> Calls:
+def read_calls(logged: Flows, locality: Locality, clock: Table) -> Calls:
     """This is all that depends on other hosts' flows."""
-    flows, calls = flows.view(f"V{FLOW.itemsize}").copy().view(FLOW), np.zeros(len(flows), CALL)
+    flows, namings, calls = without_names(logged), namings_of(logged), np.zeros(len(logged), CALL)
     _read_rows(flows, flows.view(np.uint8).reshape(-1, FLOW.itemsize), calls)
     directions = locality.directions(flows)
     calls["is_turned"] &= directions != Direction.MULTICAST
     if len(rows := np.flatnonzero(calls["is_turned"])):
-        logged = flows[rows]
-        for orig, resp in (*_ENDS, ("local_orig", "local_resp")):
-            flows[orig][rows], flows[resp][rows] = logged[resp], logged[orig]
+        for table, ends in ((flows, [*_ENDS, ("local_orig", "local_resp")]), (namings, _NAMED_ENDS)):
+            before = table[rows]
+            for orig, resp in ends:
+                table[orig][rows], table[resp][rows] = before[resp], before[orig]
         directions[rows] = locality.directions(flows[rows])
-    _describe_rows(flows, directions, tick(clock, flows), calls)
-    return Calls(flows, calls)
+    if not has_names(logged):
+        _describe_rows(flows, directions, tick(clock, flows), calls)
+        return Calls(flows, calls, namings)
+    calls["direction"], keyed = directions, flows.copy() if locality.machines else flows
+    weigh_evidence(namings, calls, locality)
+    # What is asked of a proxy or a resolver is bound for outside.
+    directions[namings["evidence"] >= Evidence.PROXIED] = Direction.OUTBOUND
+    if locality.machines:
+        at_usual_addresses(keyed, namings, locality)
+    _describe_rows(keyed, directions, tick(clock, flows), calls)
+    if locality.uses_names:
+        key_by_domain(flows, namings, calls)
+    return Calls(flows, calls, namings)
+
+
+def views_of(locality: Locality) -> list[Locality]:
+    """Training learns a log by its names and by its addresses, since any flow may later come without a name."""
+    return [locality, *[replace(locality, uses_names=False)] * locality.uses_names]
 
 
 @njit(cache=True, nogil=True)

@@ -51,6 +51,7 @@ def count_for_host(host: Record, relation: Record, call: Record, facts: Record, 
         return
     if direction == Direction.MULTICAST.value:
         return
+    added["dead_domains"] = call["dead_domains"]
     # Programs look a name up in order to call it. A tunnel's lookups lead to nothing.
     if call["is_lookup"]:
         host["unused_lookups"] = min(host["unused_lookups"] + 1, 2 * _SPARE_LOOKUPS)
@@ -58,7 +59,7 @@ def count_for_host(host: Record, relation: Record, call: Record, facts: Record, 
     else:
         host["unused_lookups"] = max(host["unused_lookups"] - _LOOKUPS_A_CALL * weight, 0)
         added["calls_made"] = weight
-    if facts["own_hours"]:
+    if facts["own_hours"] or call["is_query"]:
         return
     first = weight * facts["is_first"]
     probe, answered = first * call["is_empty"], first * (not call["is_empty"])
@@ -116,6 +117,6 @@ def add_to_host(host: Record, relation: Record, clock: float, added: NDArray[np.
             if _TELLS[place] and steps[-1, place] + _UNITS[place] >= _GROWTH * (summarised[place] + _UNITS[place]):
                 is_due, summarised[place] = True, steps[-1, place]
     # A resolver spreads its lookups over thousands of servers, none of which answers for them.
-    if relation["totals"][_CALLS] < steps[-1, _LOOKUPS] / 4:
+    if added[_LOOKUPS] and relation["totals"][_CALLS] < steps[:, _LOOKUPS].sum() / 4:
         fed &= ~(1 << _LOOKUPS)
     return fed, is_due

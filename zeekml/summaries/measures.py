@@ -58,6 +58,10 @@ TOTALS = (
     Measure("packets", "small packets sent", Kind.STAYING, 100, LATELY),
     Measure("sent", "sent", Kind.SENDING, 150_000, LATELY, format_size),
     Measure("received", "received", Kind.FETCHING, 200_000, LATELY, format_size),
+    # Lookups under one domain. Only names that the host had not asked for lately count.
+    Measure("names", "different names asked for", Kind.VARIETY, 8, LATELY),
+    Measure("name_bytes", "that those names could carry", Kind.VARIETY, 150, LATELY, format_size),
+    Measure("odd_records", "lookups of text and other roomy records", Kind.VARIETY, 4, LATELY),
 )
 
 RELATION_MEASURES = (
@@ -91,7 +95,10 @@ HOST_MEASURES = (
     Measure("lookups", "DNS lookups that no call followed", Kind.VARIETY, 30),
     Measure("calls_made", "calls made", Kind.CONTEXT, 30),
     Measure("calls_served", "calls from outside", Kind.CONTEXT, 30),
+    Measure("dead_domains", "domains asked for that do not exist", Kind.VARIETY, 2, is_spread=True),
 )
+# These are counted only where the other logs are read.
+BY_NAME = ("names", "name_bytes", "odd_records", "dead_domains")
 
 MEASURES = RELATION_MEASURES + HOST_MEASURES
 PLACES = {measure.name: place for place, measure in enumerate(MEASURES)}

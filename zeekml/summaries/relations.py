@@ -4,9 +4,9 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from zeekml.summaries.calls import CHATTER
 from zeekml.summaries.clock import elapse, fading
 from zeekml.summaries.measures import TOTALS
+from zeekml.summaries.protocols import CHATTER
 from zeekml.tables import Record, Table, new_table
 from zeekml.units import DAY, HOUR, MINUTE
 
@@ -57,10 +57,15 @@ def count_call(relation: Record, flow: Record, call: Record, is_familiar: bool, 
         ports[place] = ports[place - 1] if place else flow["orig_p"]
     is_retry = is_familiar and call["is_failed"]  # as when a service is down
     weight = min(call["weight"], CHATTER if is_piece or is_retry else 1.0)
-    added["burst"] = added["flows_minute"] = CHATTER if is_piece or call["is_reply"] else 1.0
+    added["burst"] = added["flows_minute"] = CHATTER if is_piece or call["is_reply"] or call["is_routine"] else 1.0
     added["flows_hour"] = CHATTER if call["is_download"] else added["burst"]  # a film comes in many parts
     added["rush"] = added["calls"] = weight
-    added["failures"] = weight * call["is_failed"]
+    added["failures"] = weight * call["is_failed"] + call["failed_names"]
+    added["names"], added["name_bytes"], added["odd_records"] = (
+        call["new_names"],
+        call["name_bytes"],
+        call["odd_records"],
+    )
     _count_rhythm(relation, start, call["sent"] + call["received"], weight, added)
     _count_volume(relation, flow["duration"], call, added)
     if is_first or abs(start - relation["latest"]) > _FORGET:

@@ -144,7 +144,9 @@ def _summarise(
         if inbound:
             count_inbound(routes[claim(routes, call["route"], seed, interim)], call, added["burst"], seen)
             call["marks"] |= UNANSWERED if call["is_empty"] else ANSWERED
-        elif call["direction"] != Direction.MULTICAST.value and not (facts["is_familiar"] or call["is_reply"]):
+        elif call["direction"] != Direction.MULTICAST.value and not (
+            facts["is_familiar"] or call["is_reply"] or call["is_query"]
+        ):
             _count_probes(probers, tried, seed, interim, call, elapsed > HOUR, facts, seen)
 
         fed = 0
@@ -196,7 +198,7 @@ def _count_probes(
 @njit(cache=True)
 def _note_change(host: Record, call: Record, is_new_hour: bool, facts: Record) -> None:
     """An attack adds to what a host does. A host that has lost its familiar traffic is in a network that changed."""
-    if is_new_hour and not call["is_empty"]:
+    if is_new_hour and not (call["is_empty"] or call["is_query"]):
         familiar = facts["own_hours"] + facts["shared_hours"] > 0
         host["familiar"] += familiar
         host["unfamiliar"] += (not familiar) * facts["is_first"]

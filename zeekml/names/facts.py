@@ -1,0 +1,151 @@
+"""Rows of the other logs, as facts about names."""
+
+from collections.abc import Callable
+from enum import IntEnum
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from zeekml.logs.addresses import within
+from zeekml.logs.damage import Damage
+from zeekml.logs.flows import ADDRESS, MAX_UID_BYTES, join
+from zeekml.logs.locality import ON_LINK, PRIVATE
+from zeekml.logs.named_flows import NAME_WORDS, to_words
+from zeekml.logs.rows import Rows, read_addresses
+from zeekml.names.domains import Name, cleaned, read_name
+from zeekml.tables import Table
+
+_CONNECTION = ("ts", "uid", "id.orig_h", "id.resp_h")
+# The columns that are read from each log.
+COLUMNS = {
+    "dns": (*_CONNECTION, "query", "id.resp_p", "qtype", "rcode", "answers"),
+    "ssl": (*_CONNECTION, "server_name"),
+    "http": (*_CONNECTION, "host", "method", "uri"),
+    "dhcp": ("ts", "mac", "assigned_addr", "requested_addr", "client_addr", "host_name"),
+}
+REQUIRED = {"dns": COLUMNS["dns"][:5], "ssl": COLUMNS["ssl"], "http": COLUMNS["http"][:5], "dhcp": COLUMNS["dhcp"][:2]}
+_MOST_ANSWERS = 32
+_NO_ERROR, _NO_SUCH_NAME = "0", "3"
+_ADDRESS_RECORDS = ("1", "28", "64", "65")  # A, AAAA, SVCB and HTTPS
+_ROOMY_RECORDS = ("5", "10", "15", "16", "25", "65399")  # CNAME, NULL, MX, TXT, KEY and iodine's own
+_UID_WEIGHTS = np.random.default_rng(1).integers(2**63, size=MAX_UID_BYTES // 4, dtype=np.uint64) * 2 + 1
+
+
+class Kind(IntEnum):
+    QUERY = 0
+    ANSWER = 1
+    CLAIM = 2  # a TLS server name or an HTTP host
+    PROXY_REQUEST = 3
+    LEASE = 4
+
+
+FACT = np.dtype(
+    [
+        ("ts", "f8"),
+        ("uid", "u8"),  # a key; for a lease, the MAC address if a server granted it
+        ("host", ADDRESS),
+        ("server", ADDRESS),
+        ("address", ADDRESS),  # in an answer
+        ("name", "u8", NAME_WORDS),
+        ("key", "u8"),
+        ("domain", "u8"),
+        ("information", "f4"),
+        ("kind", "u1"),
+        *((name, "?") for name in ("is_bare", "is_routine", "is_local_server")),
+        *((name, "?") for name in ("is_answered", "is_failed", "asks_address", "asks_room")),
+    ],
+    align=True,
+)
+
+
+def uid_keys(uids: NDArray[np.bytes_]) -> NDArray[np.uint64]:
+    words = uids.astype(f"S{MAX_UID_BYTES}").view(np.uint32).reshape(len(uids), len(_UID_WEIGHTS))
+    keys: NDArray[np.uint64] = np.einsum("ij,j->i", words, _UID_WEIGHTS)
+    return keys
+
+
+def read_facts(log: str, cells: pl.DataFrame, name: str, damage: Damage) -> Table:
+    """`cells` are text, under Zeek's names for the log's columns, with each row's `line`."""
+    absent = [pl.lit(None, pl.String).alias(column) for column in COLUMNS[log] if column not in cells]
+    cells = cells.with_columns(absent).with_columns(pl.col(COLUMNS[log]).replace(["", "-", "(empty)"], None))
+    return _READERS[log](cells, name, damage)
+
+
+def _from_dns(cells: pl.DataFrame, name: str, damage: Damage) -> Table:
+    # The same log has multicast DNS and NetBIOS, which name nothing outside.
+    cells = cells.filter(pl.col("id.resp_p").fill_null("53") == "53")
+    facts, cells = _named(cells.with_columns(name="query"), Kind.QUERY, name, damage)
+    code, kind = pl.col("rcode").fill_null(""), pl.col("qtype").fill_null(_ADDRESS_RECORDS[0])
+    flags = {"is_answered": code == _NO_ERROR, "is_failed": code == _NO_SUCH_NAME}
+    flags |= {"asks_address": kind.is_in(_ADDRESS_RECORDS), "asks_room": kind.is_in(_ROOMY_RECORDS)}
+    for column in cells.select(**flags):
+        facts[column.name] = column.to_numpy()
+    facts["is_local_server"] = within(facts["server"], PRIVATE + ON_LINK)
+    listed = pl.when(flags["asks_address"]).then(pl.col("answers")).str.split(",").list.head(_MOST_ANSWERS)
+    texts = (
+        cells.select(text=listed).with_row_index().explode("text").with_columns(pl.col("text").str.strip_chars("\"' "))
+    )
+    texts = texts.filter(pl.col("text").str.contains(r"^[\d.]+$|^[\da-f:.]*:[\da-f:.]*$"))
+    answers = facts.take(texts["index"].to_numpy())
+    answers["kind"], is_bad = Kind.ANSWER, read_addresses(texts["text"], answers["address"])
+    return join([facts, answers.compress(~is_bad)])
+
+
+def _from_ssl(cells: pl.DataFrame, name: str, damage: Damage) -> Table:
+    return _named(cells.with_columns(name="server_name"), Kind.CLAIM, name, damage)[0]
+
+
+def _from_http(cells: pl.DataFrame, name: str, damage: Damage) -> Table:
+    uri = pl.col("uri")
+    asked = (
+        pl.when(pl.col("method") == "CONNECT")
+        .then(uri)
+        .otherwise(uri.str.extract(r"(?i)^[a-z]+://(?:[^/?#]*@)?([^/?#]+)"))
+    )
+    cells = cells.with_columns(
+        name=pl.coalesce(asked, "host").str.replace(r":\d*$", ""), is_proxied=asked.is_not_null()
+    )
+    facts, cells = _named(cells, Kind.CLAIM, name, damage)
+    facts["kind"][cells["is_proxied"].to_numpy()] = Kind.PROXY_REQUEST
+    return facts
+
+
+def _from_dhcp(cells: pl.DataFrame, name: str, damage: Damage) -> Table:
+    """Only a server's word tells which machine has an address. What a client asks for gives no more than a name."""
+    cells = cells.with_columns(address=pl.coalesce("assigned_addr", "requested_addr", "client_addr")).drop_nulls(
+        "address"
+    )
+    rows, facts = Rows(cells, name, damage), np.zeros(len(cells), FACT)
+    facts["ts"], facts["kind"] = rows.times(), Kind.LEASE
+    rows.addresses("address", facts["host"])
+    mac = pl.col("mac").str.replace_all(":", "").str.head(12).str.to_integer(base=16, strict=False)
+    granted = pl.when(pl.col("assigned_addr").is_not_null()).then(mac).fill_null(0).clip(0)
+    found = cells.select(mac=granted, name=cleaned(pl.col("host_name")).fill_null("").cast(pl.Binary))
+    facts["uid"], facts["name"] = found["mac"].to_numpy(), to_words(found["name"].to_list(), NAME_WORDS)
+    return facts.compress(rows.good)
+
+
+def _named(cells: pl.DataFrame, kind: Kind, name: str, damage: Damage) -> tuple[Table, pl.DataFrame]:
+    """Return a fact for each sound row that has a `name`, and those rows."""
+    cells = cells.filter(~pl.col("name").str.contains(r"^[\d.]*$|^\[")).with_columns(cleaned(pl.col("name")))
+    rows, facts = Rows(cells, name, damage), np.zeros(len(cells), FACT)
+    facts["ts"], facts["uid"], facts["kind"] = rows.times(), uid_keys(rows.uids()), kind
+    rows.addresses("id.orig_h", facts["host"])
+    rows.addresses("id.resp_h", facts["server"])
+    if len(cells):
+        distinct = cells["name"].unique(maintain_order=True)
+        places = cells["name"].replace_strict(distinct, pl.int_range(len(distinct), eager=True)).to_numpy()
+        texts, *columns = zip(*map(read_name, distinct.to_list()), strict=True)
+        facts["name"] = to_words(list(texts), NAME_WORDS).take(places, axis=0)
+        for field, values in zip(Name._fields[1:], columns, strict=True):
+            facts[field] = np.array(values, FACT[field]).take(places)
+    return facts.compress(rows.good), cells.filter(rows.good)
+
+
+_READERS: dict[str, Callable[[pl.DataFrame, str, Damage], Table]] = {
+    "dns": _from_dns,
+    "ssl": _from_ssl,
+    "http": _from_http,
+    "dhcp": _from_dhcp,
+}

@@ -1,0 +1,42 @@
+"""Conn logs whose flows have the names from the logs beside them."""
+
+import math
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+
+import numpy as np
+
+from zeekml.logs.columns import NAMES, Names
+from zeekml.logs.damage import Damage
+from zeekml.logs.flows import Flows, ends
+from zeekml.logs.reader import ConnLog, open_log
+from zeekml.logs.sources import Source
+from zeekml.names.namer import MAX_WAITING, Namer
+from zeekml.names.other_logs import OtherLogs
+
+_PIECE = 20_000  # flows that are named at once, so that few facts wait
+
+
+@contextmanager
+def open_named_log(
+    arguments: Sequence[str], since: float = -math.inf, until: float = math.inf, names: Names = NAMES
+) -> Iterator[ConnLog]:
+    with open_log(arguments, since, until, names) as log:
+        if log.others:
+            log.annotate = partial(_named, log.others)
+        yield log
+
+
+def _named(sources: Sequence[Source], batches: Iterable[Flows], damage: Damage) -> Iterator[Flows]:
+    namer, others = Namer(), None
+    for batch in batches:
+        others = others or OtherLogs(sources, float(np.median(ends(batch[:100]))), damage)
+        for flows in np.array_split(batch, -(-len(batch) // _PIECE)):
+            waiting = 0
+            for facts in others.until(float(ends(flows).max())):
+                namer.add(facts)
+                if (waiting := waiting + len(facts)) > MAX_WAITING:
+                    namer.name(flows[:0])
+                    waiting = 0
+            yield namer.name(flows)
