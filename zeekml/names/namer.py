@@ -180,11 +180,13 @@ def _note_query(links: Table, asked: Table, parties: Table, seed: Key, connectio
     # A CDN's names look random too, but they ask for addresses, and calls follow.
     is_ordinary = fact["asks_address"] and fact["is_answered"]
     is_called = links[_look_up(links, mix(_CALLED, domain), seed)]["worth"] > ts - DAY
-    connection["is_routine"] = fact["is_routine"] or (is_ordinary and is_called and fact["information"] < 2 * _ROOMY)
-    weight = _ROUTINE if connection["is_routine"] else min(max((fact["information"] / _ROOMY) ** 2, _ROUTINE), 1.0)
-    weight = (weight if is_ordinary or connection["is_routine"] else 1.0) * _is_first(
-        asked, mix(host, fact["key"]), seed, ts
-    )
+    is_cdn = is_ordinary and is_called and fact["information"] < 2 * _ROOMY
+    connection["is_routine"], weight = fact["is_routine"] or is_cdn, 1.0
+    if fact["is_routine"]:
+        weight = _ROUTINE**2  # a scanner or a mail server makes them all day
+    elif is_ordinary:
+        weight = _ROUTINE if is_cdn else min(max((fact["information"] / _ROOMY) ** 2, _ROUTINE), 1.0)
+    weight *= _is_first(asked, mix(host, fact["key"]), seed, ts)
     connection["name"] = fact["key"]
     connection["own_queries"] += 1
     connection["new_names"] += weight

@@ -67,5 +67,5 @@ def key_by_domain(flows: Flows, namings: Namings, calls: Table) -> None:
             call["new_names"], call["name_bytes"] = naming["new_names"], naming["name_bytes"]
             call["odd_records"], call["failed_names"] = naming["odd_records"], naming["failed_names"]
             # A resolver answers a repeated name from its cache, so that carries nothing to the domain.
-            call["weight"] = call["volume_weight"] = min(max(naming["new_names"], CHATTER), 1)
+            call["weight"] = call["volume_weight"] = min(max(naming["new_names"], CHATTER**2), 1)
             call["is_failed"] = call["is_empty"] = False
