@@ -5,6 +5,7 @@
 @load ./queue
 @load ./batches
 @load ./rows
+@load ./names
 @load ./log
 @load ./filters
 @load ./reports

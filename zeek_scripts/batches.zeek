@@ -22,6 +22,7 @@ type Account: record {
 
 # By shard.
 global pending: vector of string_vec;
+global pending_names: vector of string_vec;
 global rows_sent: index_vec;
 global known_settled: index_vec;
 
@@ -34,11 +35,11 @@ function send_to_manager(shard: count, rows: string, size: count)
 	{
 	rows_sent[shard] += size;
 @if ( Version::number < 80000 )
-	Broker::publish(Cluster::manager_topic, worker_batch, Cluster::node_id(), shard,
-	    rows, size, rows_sent[shard], known_settled[shard]);
+	Broker::publish(Cluster::manager_topic, worker_batch, Cluster::node_id(),
+	    shard, rows, size, rows_sent[shard], known_settled[shard]);
 @else
-	Cluster::publish(Cluster::manager_topic, worker_batch, Cluster::node_id(), shard,
-	    rows, size, rows_sent[shard], known_settled[shard]);
+	Cluster::publish(Cluster::manager_topic, worker_batch, Cluster::node_id(),
+	    shard, rows, size, rows_sent[shard], known_settled[shard]);
 @endif
 	}
 
@@ -51,6 +52,12 @@ function flush(shard: count)
 
 	local rows = join_string_vec(pending[shard], "\n");
 	pending[shard] = string_vec();
+
+	if ( |pending_names[shard]| > 0 )
+		{
+		rows = cat(join_string_vec(pending_names[shard], "\n"), "\n", rows);
+		pending_names[shard] = string_vec();
+		}
 
 	if ( is_hub )
 		enqueue(queues[shard], rows, size);
@@ -89,9 +96,11 @@ event rows_settled(sender: string, shard: count, size: count)
 	local account = accounts[sender, shard];
 	account$settled += size;
 @if ( Version::number < 80000 )
-	Broker::publish(Cluster::nodeid_topic(sender), worker_settled, shard, account$settled);
+	Broker::publish(Cluster::nodeid_topic(sender), worker_settled, shard,
+	    account$settled);
 @else
-	Cluster::publish(Cluster::nodeid_topic(sender), worker_settled, shard, account$settled);
+	Cluster::publish(Cluster::nodeid_topic(sender), worker_settled, shard,
+	    account$settled);
 @endif
 	}
 
@@ -102,7 +111,8 @@ event worker_settled(shard: count, settled: count)
 
 event Cluster::node_up(name: string, id: string)
 	{
-	if ( name !in Cluster::nodes || Cluster::nodes[name]$node_type != Cluster::MANAGER )
+	if ( name !in Cluster::nodes
+	    || Cluster::nodes[name]$node_type != Cluster::MANAGER )
 		return;
 
 	has_met_hub = T;
@@ -125,6 +135,7 @@ event zeek_init() &priority=999
 	for ( shard in queues )
 		{
 		pending[shard] = string_vec();
+		pending_names[shard] = string_vec();
 		rows_sent[shard] = 0;
 		known_settled[shard] = 0;
 		}

@@ -16,7 +16,7 @@ const dns_ports = set(53/udp, 53/tcp);
 const address_records = set(1, 28, 64, 65);
 
 # They wait for a flow to go with.
-const max_pending_names = 4000;
+const max_pending_names = 2000;
 
 # Names are hostile text, and must not be able to add a column or a row.
 function plain(text: string): string
@@ -41,11 +41,13 @@ function take_dns(rec: DNS::Info)
 		return;
 
 	local answers = rec?$answers && rec?$qtype && rec$qtype in address_records ?
-	    gsub(join_string_vec(rec$answers[:32], ","), /[^0-9a-f.:,]/, "?") : "-";
+	    gsub(join_string_vec(rec$answers[:32], ","), /[^0-9a-f.:,]/, "?") :
+	    "-";
 
-	take_names(shards == 1 ? 0 : shard_of(rec$id), cat_sep("\t", "-", "@dns", rec$ts, rec$uid,
-	    rec$id$orig_h, rec$id$resp_h, plain(rec$query), 53, rec?$qtype ? cat(rec$qtype) : "-",
-	    rec?$rcode ? cat(rec$rcode) : "-", answers));
+	take_names(shards == 1 ? 0 : shard_of(rec$id), cat_sep("\t", "-", "@dns",
+	    rec$ts, rec$uid, rec$id$orig_h, rec$id$resp_h, plain(rec$query), 53,
+	    rec?$qtype ? cat(rec$qtype) : "-", rec?$rcode ? cat(rec$rcode) :
+	    "-", answers));
 	}
 @endif
 
@@ -53,8 +55,9 @@ function take_dns(rec: DNS::Info)
 function take_ssl(rec: SSL::Info)
 	{
 	if ( rec?$server_name )
-		take_names(shards == 1 ? 0 : shard_of(rec$id), cat_sep("\t", "-", "@ssl", rec$ts, rec$uid,
-		    rec$id$orig_h, rec$id$resp_h, plain(rec$server_name)));
+		take_names(shards == 1 ? 0 : shard_of(rec$id), cat_sep("\t", "-", "@ssl",
+		    rec$ts, rec$uid, rec$id$orig_h, rec$id$resp_h, plain(
+		    rec$server_name)));
 	}
 @endif
 
@@ -62,13 +65,14 @@ function take_ssl(rec: SSL::Info)
 function take_http(rec: HTTP::Info)
 	{
 	# A path is of no use, and may hold secrets.
-	local target = rec?$uri && rec$uri[0] != "/" ?
-	    find_last(plain(rec$uri), /^([a-zA-Z]+:\/\/)?[^\/?]*/) : "-";
+	local target = rec?$uri && rec$uri[0] != "/" ? find_last(plain(rec$uri),
+	    /^([a-zA-Z]+:\/\/)?[^\/?]*/) : "-";
 
 	if ( target != "-" || ( rec?$host && rec$trans_depth == 1 ) )
-		take_names(shards == 1 ? 0 : shard_of(rec$id), cat_sep("\t", "-", "@http", rec$ts, rec$uid,
-		    rec$id$orig_h, rec$id$resp_h, rec?$host ? plain(rec$host) : "-",
-		    rec?$method ? plain(rec$method) : "-", target));
+		take_names(shards == 1 ? 0 : shard_of(rec$id), cat_sep("\t", "-", "@http",
+		    rec$ts, rec$uid, rec$id$orig_h, rec$id$resp_h, rec?$host ?
+		    plain(rec$host) : "-", rec?$method ? plain(rec$method) :
+		    "-", target));
 	}
 @endif
 
@@ -76,11 +80,11 @@ function take_http(rec: HTTP::Info)
 # Every shard needs a lease, since any host may call that machine.
 function take_dhcp(rec: DHCP::Info)
 	{
-	local row = cat_sep("\t", "-", "@dhcp", rec$ts, rec?$mac ? plain(rec$mac) : "-",
-	    rec?$assigned_addr ? cat(rec$assigned_addr) : "-",
+	local row = cat_sep("\t", "-", "@dhcp", rec$ts, rec?$mac ? plain(rec$mac) :
+	    "-", rec?$assigned_addr ? cat(rec$assigned_addr) : "-",
 	    rec?$requested_addr ? cat(rec$requested_addr) : "-",
-	    rec?$client_addr ? cat(rec$client_addr) : "-",
-	    rec?$host_name ? plain(rec$host_name) : "-");
+	    rec?$client_addr ? cat(rec$client_addr) : "-", rec?$host_name ?
+	    plain(rec$host_name) : "-");
 
 	for ( shard in pending_names )
 		take_names(shard, row);

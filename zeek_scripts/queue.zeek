@@ -21,6 +21,7 @@ type Queue: record {
 	last_sent: count &default=0;
 	last_acknowledged: count &default=0;
 	queued: count &default=0;
+	queued_bytes: count &default=0;
 	dropped: count &default=0;
 	# Names the daemon's present connection.
 	link: string &default="";
@@ -36,6 +37,9 @@ global stream = "";
 
 # A daemon says hello each second. Another may take over from a silent one.
 const takeover_after = 3secs;
+
+# A flow and the names that come with it take less than this, unless a host floods the other logs.
+const bytes_a_flow = 500;
 
 global queue_changed: event();
 
@@ -59,7 +63,8 @@ function least_heard(): Queue
 
 function send_window(q: Queue)
 	{
-	while ( q$link != "" && q$last_sent < q$last_queued
+	while ( q$link != ""
+	    && q$last_sent < q$last_queued
 	    && q$last_sent < q$last_acknowledged + window )
 		{
 		++q$last_sent;
@@ -78,22 +83,30 @@ function count_dropped(q: Queue, size: count, sender: string)
 	flows$dropped += size;
 	}
 
-function enqueue(q: Queue, rows: string, size: count, sender: string &default="")
+function enqueue(q: Queue, rows: string, size: count, sender: string
+    &default="")
 	{
 	# A capture is paused instead.
-	if ( q$queued + size > max_queued_flows && ! keeps_pace )
+	local is_full = q$queued + size > max_queued_flows
+	    || q$queued_bytes > max_queued_flows * bytes_a_flow;
+
+	if ( is_full && ! keeps_pace )
 		{
 		count_dropped(q, size, sender);
 		return;
 		}
 
 	q$queued += size;
+	q$queued_bytes += |rows| + 1;
 	flows$seen += size;
 	flows$queued += size;
 	local last = q$last_queued;
 
 	# While the window is full, small batches grow, so that the daemon catches up sooner.
-	if ( last in q$batches && ! q$batches[last]$was_sent && q$batches[last]$size + size <= batch_size )
+	if ( last in q$batches
+	    && ! q$batches[last]$was_sent
+	    && q$batches[last]$size + size <= batch_size
+	    && |q$batches[last]$rows| < batch_size * bytes_a_flow )
 		{
 		q$batches[last]$rows += "\n" + rows;
 		q$batches[last]$size += size;
@@ -113,11 +126,13 @@ function enqueue(q: Queue, rows: string, size: count, sender: string &default=""
 
 function acknowledge(q: Queue, sequence: count)
 	{
-	while ( q$last_acknowledged < sequence && q$last_acknowledged < q$last_queued )
+	while ( q$last_acknowledged < sequence
+	    && q$last_acknowledged < q$last_queued )
 		{
 		++q$last_acknowledged;
 		local size = q$batches[q$last_acknowledged]$size;
 		q$queued -= size;
+		q$queued_bytes -= |q$batches[q$last_acknowledged]$rows| + 1;
 		flows$queued -= size;
 		flows$acknowledged += size;
 
@@ -164,7 +179,8 @@ event message(words: string_vec, body: string) &priority=5
 	if ( name !in shard_named )
 		{
 		if ( /[1-9][0-9]?\/[0-9]+/ == name )
-			send(to_count(split_string1(name, /\//)[0]) - 1, fmt("shards %s %d", words[2], shards));
+			send(to_count(split_string1(name, /\//)[0]) - 1, fmt("shards %s %d",
+			    words[2], shards));
 
 		return;
 		}

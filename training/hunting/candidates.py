@@ -40,6 +40,7 @@ _LOCAL, _LOOKUP, _ROTATION, _KEPT_OPEN = 0.4, 0.8, 0.8, 0.3
 # How much a company of hosts and a provider's other addresses excuse, and a port that is used nowhere else adds.
 _COMPANY, _NEIGHBOURS, _ODD_PORT = 2.0, 0.15, 0.25
 
+_ADDRESSES = pl.col("addresses").bitwise_or().over("shared").bitwise_count_ones()
 _DIRECTION, _FLOWS, _SHAPE = pl.col("direction"), pl.col("flows"), pl.col("shape")
 _CALLED, _OPEN = (pl.col(name).bitwise_count_ones().cast(pl.Float64) for name in ("slots", "open_slots"))
 
@@ -79,7 +80,7 @@ def _with_company(relations: pl.DataFrame) -> pl.DataFrame:
     company = pl.min_horizontal("others", pl.col("others_squares") / _OPEN**2)
     return relations.join(callers, ["shared", "caller"], maintain_order="left").with_columns(
         company=pl.when(_DIRECTION == Direction.INBOUND).then(company).otherwise(company / math.sqrt(hosts)),
-        neighbours=pl.col("route").n_unique().over("shared") - 1.0,
+        neighbours=pl.when("is_by_domain").then(_ADDRESSES).otherwise(pl.col("route").n_unique().over("shared")) - 1.0,
         port_users=pl.col("shared").n_unique().over("service") - 1.0,
         answered=(~IS_PROBE).sum().over("side").cast(pl.Float64),
     )

@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from zeekml.incidents.allowlist import Rule, muted_notices
+from zeekml.incidents.counting import LISTED
 from zeekml.incidents.incident import Incident, Severity, severity_of, techniques_of
 from zeekml.incidents.labels import describe_names, label_ends, with_domains
 from zeekml.incidents.lead import Lead
@@ -68,7 +69,9 @@ def _lead(rows: list[dict[str, Any]], notice: Notice) -> Lead:
     if others:
         told = [f"{_port(row)} ({_amount(row)})" for row in others[:_OTHER_PORTS]]
         told += [counted(len(others) - _OTHER_PORTS, "more port")] * (len(others) > _OTHER_PORTS)
-        notice = replace(notice, msg=f"{notice.msg}. The two also used {', '.join(told)}")
+        names = with_domains(row["name"] for row in rows)[:LISTED]
+        msg = f"{notice.msg}. The two also used {', '.join(told)}"
+        notice = replace(notice, msg=msg, record=replace(notice.record, names=names))
     keys = [key for row in (first, *others) for key in row["relations"] if key is not None]
     return Lead(notice, np.array(first["relations"], np.uint64), np.array(keys, np.uint64))
 
@@ -177,7 +180,9 @@ def _port(row: Row) -> str:
 
 
 def _amount(row: Row) -> str:
-    return f"{counted(row['flows'], 'flow')}, {format_size(row['bytes_sent'])} sent"
+    return f"{counted(row['flows'], 'flow')}, {format_size(row['bytes_sent'])} sent" + f", for {row['name']}" * bool(
+        row["name"]
+    )
 
 
 def verdict(leads: Leads, shown: int, survey: Survey) -> str:

@@ -71,6 +71,8 @@ class Totals:
             "uid": pl.Series(flows["uid"].tolist(), dtype=pl.Binary),
             **{name: _texts(namings[name]) for name in ("name", "orig_name")},
             "evidence": namings["evidence"],
+            # A bit for each address of a domain, to tell roughly how many it has.
+            "addresses": np.uint64(1) << (flows["resp_h"]["low"] % np.uint64(61)),
             "began": calls["start"],
             "ended": ended,
             "slots": self._slots(calls["start"], calls["start"]),  # those in which a call began
@@ -101,6 +103,7 @@ def _texts(words: NDArray[np.uint64]) -> pl.Series:
 def merge(rows: pl.DataFrame, *by: str, **more: pl.Expr) -> pl.DataFrame:
     """Add rows up. The first of each group gives its keys and its flow."""
     return rows.group_by(by, maintain_order=True).agg(
+        pl.col("addresses").bitwise_or(),
         pl.col([name for name in _OF_FIRST_FLOW if name not in by]).first(),
         pl.col(*_SUMS, "targets").sum(),
         pl.col(_PEAKS).max().fill_null(0),

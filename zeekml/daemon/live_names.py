@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
@@ -24,7 +25,7 @@ def split_rows(text: str) -> tuple[str, list[tuple[str, str]]]:
     return (_ROW.sub("", text), _ROW.findall(text)) if "@" in text else (text, [])
 
 
-def read_rows(rows: list[tuple[str, str]], name: str, damage: Damage) -> Iterator[Table]:
+def _read_rows(rows: list[tuple[str, str]], name: str, damage: Damage) -> Iterator[Table]:
     for log, columns in COLUMNS.items() if rows else ():
         if text := "".join(row for kind, row in rows if kind == log):
             yield from Parser(log, name, damage).parse(
@@ -32,17 +33,21 @@ def read_rows(rows: list[tuple[str, str]], name: str, damage: Damage) -> Iterato
             )
 
 
-class OthersFollower:
-    """Reads the other logs that Zeek is writing, each from its start, and on through rotation."""
+class LiveNames:
+    """With a `conn_log` that is followed, it reads the other logs beside that, each from its start."""
 
-    def __init__(self, conn_log: Path) -> None:
-        before, word, after = conn_log.name.rpartition("conn")
-        self._tails = [_Tail(conn_log.with_name(f"{before}{log}{after}"), log) for log in COLUMNS if word]
+    def __init__(self, namer: Namer, conn_log: Path | None = None) -> None:
+        before, word, after = conn_log.name.rpartition("conn") if conn_log else ("", "", "")
+        paths = {log: conn_log.with_name(f"{before}{log}{after}") for log in COLUMNS if conn_log and word}
+        self._namer, self._tails = namer, [_Tail(path, log) for log, path in paths.items()]
+        self._has_facts = bool(namer.tables.texts["key"].any() or namer.tables.parties["key"].any())
 
-    def feed(self, namer: Namer, flows: Flows, damage: Damage) -> None:
-        for tail in self._tails:
-            for facts in tail.until(float(ends(flows).max()), damage):
-                namer.add(facts)
+    def name(self, flows: Flows, rows: list[tuple[str, str]], origin: str, damage: Damage) -> Flows:
+        followed = (tail.until(float(ends(flows).max(initial=0)), damage) for tail in self._tails)
+        for facts in chain(_read_rows(rows, origin, damage), *followed):
+            self._namer.add(facts)
+            self._has_facts = True
+        return self._namer.name(flows) if self._has_facts else flows
 
     def close(self) -> None:
         for tail in self._tails:

@@ -12,6 +12,7 @@ from zeekml.incidents.allowlist import Rule
 from zeekml.incidents.evidence_store import MAX_KEPT, EvidenceStore
 from zeekml.incidents.notice import Notice
 from zeekml.incidents.triage import Triage
+from zeekml.names.namer import Namer
 from zeekml.scoring.model import Model
 from zeekml.state_files import read_record, restore_tables, save_state
 from zeekml.tables import Table
@@ -21,12 +22,13 @@ _SAVE_SECONDS, _RETRY_SECONDS = 5 * MINUTE, 5.0
 
 
 class SavedState:
-    """It restores the `engine`, the `outbox` and the `position` in the source as they were last saved."""
+    """It restores the `engine`, the `namer`, the `outbox` and the `position` in the source as they were last saved."""
 
     def __init__(self, folder: Path, evidence: EvidenceStore, model: Model, rules: tuple[Rule, ...]) -> None:
         self._context_path, self._alerts_path = folder / "context.safetensors", folder / "alerts.safetensors"
         context, alerts = read_record(self._context_path), read_record(self._alerts_path)
         self.engine = Engine(model, rules, (alerts or context).get("seed"))
+        self.namer = Namer(self.engine.seed)
         self.engine.triage.restore(alerts)
         restore_tables(self._context_path, self._context_tables())
         restore_tables(self._alerts_path, self.engine.triage.tables())
@@ -71,7 +73,7 @@ class SavedState:
 
     def _context_tables(self) -> dict[str, Table]:
         """All that counts flows is saved with the position, so that rows which are read again count once."""
-        return self.engine.summary_tables()[0] | self.engine.triage.ledger.tables()
+        return self.engine.summary_tables()[0] | self.engine.triage.ledger.tables() | self.namer.tables._asdict()
 
     def _keep_evidence(self) -> None:
         for version, cases in groupby(self._unkept, key=lambda case: case[1]):

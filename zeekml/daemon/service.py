@@ -17,6 +17,7 @@ from zeekml.daemon.endpoint import Endpoint
 from zeekml.daemon.follow import Follower
 from zeekml.daemon.inbox import take_failure
 from zeekml.daemon.link import ZeekLink
+from zeekml.daemon.live_names import LiveNames, split_rows
 from zeekml.daemon.metrics import Metrics, serve_metrics
 from zeekml.daemon.protocol import HEADER, Shard
 from zeekml.daemon.saved_state import SavedState
@@ -32,6 +33,7 @@ from zeekml.logs.damage import Damage
 from zeekml.logs.flows import FLOW
 from zeekml.logs.formats import parse_lines
 from zeekml.logs.repeats import Repeats
+from zeekml.names.namer import Namer
 from zeekml.outputs.messages import Messenger
 from zeekml.scoring.describe import model_shortfalls
 from zeekml.scoring.model import Model
@@ -90,12 +92,13 @@ class _Daemon:
             settings.own_state, EvidenceStore(settings.state), model, read_allowlist(settings.allowlist)
         )
         self._live = self._kept.engine
-        self._capture: tuple[str, Engine] | None = None
+        self._capture: tuple[str, Engine, LiveNames] | None = None
         self._damage_reported = -_DAMAGE_NOTICE_SECONDS
 
         self._to_zeek = isinstance(settings.origin, Endpoint) and not settings.shadow
         notices = settings.notices or (None if self._to_zeek else settings.own_state / "notice.log")
         followed = settings.origin if isinstance(settings.origin, Path) else None
+        self._names = stack.enter_context(closing(LiveNames(self._kept.namer, followed)))
         self._notice_file = notices and NoticeFile(notices, settings.notice_format, followed)
         self._messenger = Messenger(() if settings.shadow else settings.send)
         self._announcer = Announcer(self._kept.outbox if self._to_zeek else None, self._messenger, self._metrics)
@@ -155,18 +158,18 @@ class _Daemon:
         return [fault for fault in faults if fault]
 
     def _score(self, delivery: Delivery) -> None:
-        damage = Damage()
-        flows = parse_lines(
-            delivery.header, delivery.text, delivery.name, delivery.first_line, damage, self._settings.names
-        )
+        damage, of_names, (engine, names) = Damage(), Damage(), self._stages(delivery.capture)
+        text, other_rows = (delivery.text, []) if self._repeats else split_rows(delivery.text)
+        flows = parse_lines(delivery.header, text, delivery.name, delivery.first_line, damage, self._settings.names)
         if self._repeats and (repeated := self._repeats.find(flows) > 0).any():
             self._metrics.dropped.labels("repeated").inc(int(repeated.sum()))
             flows = flows.compress(~repeated)
         if self._record_file:
             with self._attempt(f"write {self._record_file.path}"):
-                self._record_file.write(delivery.text)
+                self._record_file.write(text)
+        flows = names.name(flows, other_rows, delivery.name, of_names)
         if len(flows):
-            result = self._engine(delivery.capture).process(flows)
+            result = engine.process(flows)
             if cases := result.notices + result.unraised:
                 # First, so that a notice can be explained as soon as it shows. Saving retries and reports a failure.
                 with suppress(OSError, ZeekmlError):
@@ -179,20 +182,26 @@ class _Daemon:
         self._metrics.flows.inc(len(flows))
         self._metrics.dropped.labels("unreadable").inc(damage.skipped.count)
         self._metrics.lag.set(max(time.time() - delivery.made, 0))
-        if damage.skipped.count and time.monotonic() - self._damage_reported >= _DAMAGE_NOTICE_SECONDS:
+        if time.monotonic() - self._damage_reported < _DAMAGE_NOTICE_SECONDS:
+            return
+        if problems := of_names.problems():
+            self._damage_reported = time.monotonic()
+            message = f"zeekml could not read some names, so their flows are scored by address: {problems[0]}"
+            self._announce([status_notice("Daemon_Problem", message)], delivery.capture)
+        if damage.skipped.count:
             self._damage_reported = time.monotonic()
             message = f"zeekml could not read {counted(damage.skipped.count, 'row')}: {damage.skipped.examples[0]}"
             self._announce([status_notice("Flows_Dropped", message)], delivery.capture)
 
-    def _engine(self, capture: str) -> Engine:
+    def _stages(self, capture: str) -> tuple[Engine, LiveNames]:
         """A capture is judged by itself, and leaves what is known of the live network alone."""
         if not capture:
             self._capture = None
-            return self._live
+            return self._live, self._names
         if not self._capture or self._capture[0] != capture:
-            self._capture = (capture, Engine(self._live.model))
+            self._capture = (capture, Engine(self._live.model), LiveNames(Namer(self._live.seed)))
         self._capture[1].model, self._capture[1].rules = self._live.model, self._live.rules
-        return self._capture[1]
+        return self._capture[1:]
 
     def _announce(self, notices: list[Notice], capture: str = "") -> None:
         for notice in notices:
@@ -202,7 +211,7 @@ class _Daemon:
                 self._notice_file.write(notices)
 
     def _revise(self, capture: str) -> None:
-        self._revised, engine = time.monotonic(), self._engine(capture) if capture else self._live
+        self._revised, engine = time.monotonic(), self._stages(capture)[0] if capture else self._live
         with suppress(ZeekmlError):  # it is tried again, and saving reports the failure
             self._announcer.revise(self._kept.revise_evidence(engine.triage), capture)
 

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 import networkx as nx
 
 from zeekml.incidents.incident import Incident, Severity
+from zeekml.incidents.naming import CALLS, Type
 from zeekml.incidents.notice import STORY, Notice, shared_incident
 from zeekml.units import DAY, MINUTE, format_duration
 
@@ -66,12 +67,11 @@ def join_chapters(chapters: Iterable[Chapter]) -> list[list[Chapter]]:
 
 
 def is_story(group: list[Chapter]) -> bool:
-    """Password guessing is raised as a session and as a flood, and that is one deed."""
+    """What begins together is one deed, if it is about one service or is all calls, as to a service's two addresses."""
     first = group[0]
-    return any(
-        not each.service or each.service != first.service or each.record.began > first.record.began + MINUTE
-        for each in group[1:]
-    )
+    is_one_service = bool(first.service) and all(each.service == first.service for each in group)
+    is_one_deed = is_one_service or all(Type[each.kind] in CALLS for each in group)
+    return len(group) > 1 and not (is_one_deed and group[-1].record.began <= first.record.began + MINUTE)
 
 
 def joint_score(incidents: Iterable[tuple[str, float]]) -> float:

@@ -193,7 +193,11 @@ def _before(seen: Seen, reason: Reason | None = None) -> str:
         return "that caller is new" if seen["shared_hours"] else "no outside host used that port before"
     if not seen["service_hours"]:
         return f"no host here used {'that port' if seen.port[0].isdigit() else seen.port} before"
-    peer = "that domain" if seen.measures.get("is_by_domain") else "that address and port"
+    peer = (
+        "that domain"
+        if seen.named_by == "queried"
+        else f"that {'domain' if seen['is_by_domain'] else 'address'} and port"
+    )
     return f"no host here used {peer} before" if seen["is_new_route"] else f"{seen.src} did not use {peer} before"
 
 

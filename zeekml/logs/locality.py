@@ -13,14 +13,14 @@ from zeekml.logs.addresses import Network, within
 from zeekml.logs.flows import UNSET, Direction, Flows, Proto
 
 
-def _networks(text: str) -> tuple[Network, ...]:
+def parse_networks(text: str) -> tuple[Network, ...]:
     return tuple(map(ip_network, text.split()))
 
 
-ON_LINK = _networks("0.0.0.0/32 127.0.0.0/8 169.254.0.0/16 ::/127 fe80::/10")
-PRIVATE = _networks("10.0.0.0/8 100.64.0.0/10 172.16.0.0/12 192.168.0.0/16 fc00::/7")
-_MULTICAST = _networks("224.0.0.0/4 255.255.255.255/32 ff00::/8")
-_IPV4 = _networks("0.0.0.0/0")
+ON_LINK = parse_networks("0.0.0.0/32 127.0.0.0/8 169.254.0.0/16 ::/127 fe80::/10")
+PRIVATE = parse_networks("10.0.0.0/8 100.64.0.0/10 172.16.0.0/12 192.168.0.0/16 fc00::/7")
+_MULTICAST = parse_networks("224.0.0.0/4 255.255.255.255/32 ff00::/8")
+_IPV4 = parse_networks("0.0.0.0/0")
 _UNKNOWN_MACHINES = 0x0100 << 48  # the high half of a range that is never routed
 
 

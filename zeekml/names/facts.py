@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from zeekml.logs.addresses import within
 from zeekml.logs.damage import Damage
 from zeekml.logs.flows import ADDRESS, MAX_UID_BYTES, join
-from zeekml.logs.locality import ON_LINK, PRIVATE
+from zeekml.logs.locality import ON_LINK, PRIVATE, parse_networks
 from zeekml.logs.named_flows import NAME_WORDS, to_words
 from zeekml.logs.rows import Rows, read_addresses
 from zeekml.names.domains import Name, cleaned, read_name
@@ -25,6 +25,11 @@ COLUMNS = {
     "dhcp": ("ts", "mac", "assigned_addr", "requested_addr", "client_addr", "host_name"),
 }
 REQUIRED = {"dns": COLUMNS["dns"][:5], "ssl": COLUMNS["ssl"], "http": COLUMNS["http"][:5], "dhcp": COLUMNS["dhcp"][:2]}
+# Those of Cloudflare, Google, Quad9 and OpenDNS.
+_PUBLIC_RESOLVERS = parse_networks(
+    "1.1.1.0/30 1.0.0.0/30 2606:4700:4700::/48 8.8.8.8 8.8.4.4 2001:4860:4860::/48 9.9.9.8/29 149.112.112.112 "
+    "2620:fe::/48 208.67.222.222 208.67.220.220"
+)
 _MOST_ANSWERS = 32
 _NO_ERROR, _NO_SUCH_NAME = "0", "3"
 _ADDRESS_RECORDS = ("1", "28", "64", "65")  # A, AAAA, SVCB and HTTPS
@@ -52,7 +57,7 @@ FACT = np.dtype(
         ("domain", "u8"),
         ("information", "f4"),
         ("kind", "u1"),
-        *((name, "?") for name in ("is_bare", "is_routine", "is_local_server")),
+        *((name, "?") for name in ("is_bare", "is_routine", "is_known_server")),
         *((name, "?") for name in ("is_answered", "is_failed", "asks_address", "asks_room")),
     ],
     align=True,
@@ -81,7 +86,7 @@ def _from_dns(cells: pl.DataFrame, name: str, damage: Damage) -> Table:
     flags |= {"asks_address": kind.is_in(_ADDRESS_RECORDS), "asks_room": kind.is_in(_ROOMY_RECORDS)}
     for column in cells.select(**flags):
         facts[column.name] = column.to_numpy()
-    facts["is_local_server"] = within(facts["server"], PRIVATE + ON_LINK)
+    facts["is_known_server"] = within(facts["server"], PRIVATE + ON_LINK + _PUBLIC_RESOLVERS)
     listed = pl.when(flags["asks_address"]).then(pl.col("answers")).str.split(",").list.head(_MOST_ANSWERS)
     texts = (
         cells.select(text=listed).with_row_index().explode("text").with_columns(pl.col("text").str.strip_chars("\"' "))

@@ -12,11 +12,12 @@ from zeekml.names.facts import FACT, Kind, uid_keys
 from zeekml.tables import Key, Record, Table, claim, find, mix, new_table
 from zeekml.units import DAY, HOUR
 
-MAX_WAITING = 500_000  # facts that are ahead of the flows
+_MAX_WAITING = 500_000  # facts that are ahead of the flows
 _KEPT_ANSWERS = 3  # for one host and address
 _ANSWER_LASTS, _LEASE_LASTS, _ASKED_LATELY = 3 * DAY, 8 * DAY, 12 * HOUR
 _SKEW = 1.0  # seconds by which a fact may seem to come after the flow that it is about
 # A server that has answered for so many domains is a resolver, and not one that an implant was told to ask.
+# A local or a well-known one needs to have answered only once.
 _RESOLVER_DOMAINS = 3
 _ROUTINE = 0.02  # how much a routine lookup counts
 _ROOMY = 25.0  # bytes; an address's name that could carry this much counts in full
@@ -33,7 +34,7 @@ class Tables(NamedTuple):
 
 
 class Namer:
-    def __init__(self, seed: int = 0) -> None:
+    def __init__(self, seed: int) -> None:
         answer = [(name, kind, _KEPT_ANSWERS) for name, kind in (("names", "u8"), ("servers", "u8"), ("times", "f8"))]
         party = [("domains", "i8"), ("asks_since", "f8"), ("leased", "f8"), ("machine", "u8")]
         counts = [(name, "i4") for name in ("queries", "own_queries", "lead")]
@@ -48,12 +49,10 @@ class Namer:
             new_table(2**18, [*connection, ("kind", "u1"), ("is_routine", "?")]),
         )
 
-    @property
-    def has_facts(self) -> bool:
-        return any(map(len, self._waiting)) or bool(self.tables.parties["key"].any())
-
     def add(self, facts: Table) -> None:
         self._waiting.append(facts)
+        if sum(map(len, self._waiting)) > 2 * _MAX_WAITING:
+            self.name(join([]))
 
     def name(self, flows: Flows) -> Flows:
         """`flows` are in the order in which they ended, or nearly."""
@@ -61,7 +60,7 @@ class Namer:
         facts = facts.take(np.lexsort((facts["kind"], facts["ts"])))
         # Each flow comes after so many facts. Those that there is no room for are taken early.
         after = facts["ts"].searchsorted(np.maximum.accumulate(ends(flows)) + _SKEW, "right")
-        used = max(int(after.max(initial=0)), len(facts) - MAX_WAITING)
+        used = max(int(after.max(initial=0)), len(facts) - _MAX_WAITING)
         _name_flows(self.tables, self._seed, facts[:used], after, flows, uid_keys(flows["uid"]), namings)
         self._waiting = [facts[used:]]
         return with_names(flows, namings)
@@ -165,7 +164,7 @@ def _note_query(links: Table, asked: Table, parties: Table, seed: Key, connectio
     asker["asks_since"] = asker["asks_since"] or ts
     if fact["is_answered"] and domain:
         is_first = _is_first(links, mix(mix(_SERVED, server), domain), seed, ts)
-        credit = _RESOLVER_DOMAINS if fact["is_local_server"] else 1
+        credit = _RESOLVER_DOMAINS if fact["is_known_server"] else 1
         parties[_touch(parties, server, seed, ts + _ANSWER_LASTS)]["domains"] += credit * is_first
     if fact["is_failed"] and fact["is_bare"] and domain:
         connection["dead_domains"] += _is_first(asked, mix(host, ~domain), seed, ts)

@@ -12,7 +12,7 @@ from zeekml.logs.damage import Damage
 from zeekml.logs.flows import Flows, ends
 from zeekml.logs.reader import ConnLog, open_log
 from zeekml.logs.sources import Source
-from zeekml.names.namer import MAX_WAITING, Namer
+from zeekml.names.namer import Namer
 from zeekml.names.other_logs import OtherLogs
 
 _PIECE = 20_000  # flows that are named at once, so that few facts wait
@@ -29,14 +29,10 @@ def open_named_log(
 
 
 def _named(sources: Sequence[Source], batches: Iterable[Flows], damage: Damage) -> Iterator[Flows]:
-    namer, others = Namer(), None
+    namer, others = Namer(seed=0), None
     for batch in batches:
         others = others or OtherLogs(sources, float(np.median(ends(batch[:100]))), damage)
         for flows in np.array_split(batch, -(-len(batch) // _PIECE)):
-            waiting = 0
             for facts in others.until(float(ends(flows).max())):
                 namer.add(facts)
-                if (waiting := waiting + len(facts)) > MAX_WAITING:
-                    namer.name(flows[:0])
-                    waiting = 0
             yield namer.name(flows)
