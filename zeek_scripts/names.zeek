@@ -65,8 +65,8 @@ function take_ssl(rec: SSL::Info)
 function take_http(rec: HTTP::Info)
 	{
 	# A path is of no use, and may hold secrets.
-	local target = rec?$uri && rec$uri[0] != "/" ? find_last(plain(rec$uri),
-	    /^([a-zA-Z]+:\/\/)?[^\/?]*/) : "-";
+	local target = rec?$uri && rec$uri[0] != "/" ? join_string_vec(split_string(
+	    plain(rec$uri), /\//)[:3], "/") : "-";
 
 	if ( target != "-" || ( rec?$host && rec$trans_depth == 1 ) )
 		take_names(shards == 1 ? 0 : shard_of(rec$id), cat_sep("\t", "-", "@http",
