@@ -72,6 +72,12 @@ def test_a_flood_of_a_familiar_service_leaves_out_its_ordinary_use(score):
     assert figures(notice)[:3] == pytest.approx(true_figures(calls)[:3], rel=0, abs=30)
 
 
+def test_a_collection_from_a_familiar_server_ends_with_its_last_large_flow(score, office):
+    fetches = lay_intrusion(office, hour=32)[3].flows
+    (notice,) = score(fetches)
+    assert figures(notice) == pytest.approx(true_figures(fetches), rel=0, abs=1e-3)
+
+
 def test_a_flood_on_another_port_between_a_beacons_hosts_is_an_incident_of_its_own(score, attacks):
     beacon = attacks["beacon"].flows
     ends = beacon["id.orig_h"][0], beacon["id.resp_h"][0]

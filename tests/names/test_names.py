@@ -137,7 +137,8 @@ def test_every_form_of_the_other_logs_gives_the_same_notice(site, score, tmp_pat
     )
     (folder / "dns.log").unlink()
     table = pl.read_csv(files["dns.log"].partition(b"#fields\t")[2], separator="\t", comment_prefix="#")
-    table.write_csv(folder / "dns.csv")
+    export = table.cast({"qtype": pl.Float64, "rcode": pl.Float64}).rename(str.upper)
+    write(folder / "dns.csv", f"Lookups\n{export.write_csv()}")
     assert told(folder) == expected
     (folder / "dns.csv").unlink()
     table.write_parquet(folder / "dns.parquet")

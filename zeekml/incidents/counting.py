@@ -18,6 +18,7 @@ from zeekml.units import MINUTE
 
 LISTED, _LISTED_NAMES = 16, 8  # peers and ports, and names
 FOLLOWERS = 4  # incidents that may follow the same flows
+_BULK = 1e6  # bytes
 
 _REASONS = [("measures", "i1", REASONS), ("observed", "f4", REASONS), ("usual", "f4", REASONS)]
 _PEAK = [("score", "f8"), ("supporters", "i8"), ("peaks", "f4", len(SCORERS)), *_REASONS]
@@ -123,9 +124,12 @@ def _add_to_followers(
                 _add(record, own, call["start"], call["start"] + flow["duration"])
             continue
         held = entry["held"][place]
+        size = _mean_size(record["totals"])
+        is_more_bulk = size >= _BULK and 4 * (own[SENT] + own[RECEIVED]) >= size
+        has_paused = entry["has_paused"][place] or relation["totals"][entry["streaks"][place], FLOWS] == 1
         if flow["interim"]:
             _note_open(record, flow, call, own)
-        elif entry["has_paused"][place] or relation["totals"][entry["streaks"][place], FLOWS] == 1:
+        elif has_paused and not is_more_bulk:
             entry["has_paused"][place] = True  # from now on, flows count only if the relation stands out again
             for amount in range(len(own)):
                 held[amount] += own[amount]
@@ -203,8 +207,12 @@ def _is_more_of(record: Record, held: NDArray[np.float32], asked: Record, call: 
         pace = totals[FLOWS] / max(record["ended"] - record["began"], 1)
         is_bursting = 4 * held[FLOWS] >= totals[FLOWS] and held[FLOWS] >= asked["excess"] / 2
         return bool(is_bursting or 3 * held[FLOWS] >= pace * (call["start"] - record["ended"]))
-    size = (totals[SENT] + totals[RECEIVED]) / max(totals[FLOWS], 1)
-    return bool(10 * (held[SENT] + held[RECEIVED]) >= size * held[FLOWS])
+    return bool(10 * (held[SENT] + held[RECEIVED]) >= _mean_size(totals) * held[FLOWS])
+
+
+@njit(cache=True)
+def _mean_size(totals: NDArray[np.float64]) -> float:
+    return float((totals[SENT] + totals[RECEIVED]) / max(totals[FLOWS], 1))
 
 
 @njit(cache=True)

@@ -72,7 +72,7 @@ class Names:
             *((spelling, name) for name, others in _SPELLINGS.items() for spelling in others),
         ]
         ranked = reversed(list(enumerate(spellings)))
-        self._by_letters = {_letters(spelling): (rank, name) for rank, (spelling, name) in ranked}
+        self._by_letters = {letters(spelling): (rank, name) for rank, (spelling, name) in ranked}
         self.is_plain = not own
         self.choose = lru_cache(maxsize=256)(self._choose)
 
@@ -90,10 +90,10 @@ class Names:
     def _match(self, column: str) -> tuple[int, str] | None:
         bare = _WRAPPER.sub("", column.strip())
         spellings = (column, bare, _TYPE_SUFFIX.sub("", bare))
-        return next((match for each in spellings if (match := self._by_letters.get(_letters(each)))), None)
+        return next((match for each in spellings if (match := self._by_letters.get(letters(each)))), None)
 
 
-def _letters(name: str) -> str:
+def letters(name: str) -> str:
     return re.sub(r"[^a-z0-9]", "", name.lower())
 
 

@@ -74,6 +74,8 @@ def read_facts(log: str, cells: pl.DataFrame, name: str, damage: Damage) -> Tabl
     """`cells` are text, under Zeek's names for the log's columns, with each row's `line`."""
     absent = [pl.lit(None, pl.String).alias(column) for column in COLUMNS[log] if column not in cells]
     cells = cells.with_columns(absent).with_columns(pl.col(COLUMNS[log]).replace(["", "-", "(empty)"], None))
+    # pandas writes 53.0 in a column that has a gap.
+    cells = cells.with_columns(pl.col(r"^(id\.resp_p|qtype|rcode)$").str.strip_chars().str.replace(r"[.,]0+$", ""))
     return _READERS[log](cells, name, damage)
 
 

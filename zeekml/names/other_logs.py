@@ -3,7 +3,6 @@
 import heapq
 import io
 import math
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import closing
@@ -14,9 +13,11 @@ import polars as pl
 
 from zeekml.errors import ZeekmlError
 from zeekml.logs.cells import SEPARATORS, Layout, split_cells, unquoted
+from zeekml.logs.columns import letters
 from zeekml.logs.damage import Damage, Problem
-from zeekml.logs.formats import decompressed
+from zeekml.logs.formats import decompressed, read_head
 from zeekml.logs.frames import plain
+from zeekml.logs.json_arrays import as_lines
 from zeekml.logs.lines import Block, read_blocks
 from zeekml.logs.sources import Source, other_log_of
 from zeekml.names.facts import COLUMNS, REQUIRED, read_facts
@@ -41,9 +42,9 @@ class Parser:
         if not self._layout and lines["text"].head(1).str.contains(r"^\s*\{").any():
             yield read_facts(self._log, self._json_cells(lines), self._name, self._damage)
             return
-        start, is_heading = 0, lines["text"].str.contains(r'^#|(^|[,;|\t])"?ts"?([,;|\t]|$)')
+        start, is_heading = 0, lines["text"].str.contains(r'(?i)^#|(^|[,;|\t])[ "]*ts[ "]*([,;|\t]|$)')
         for index in [*is_heading.arg_true(), len(lines)]:
-            if index > start:
+            if index > start and (self._layout or index == len(lines)):  # what stands above a header is a title
                 yield from self._rows(lines[start:index])
             if index < len(lines):
                 self._follow(lines["text"][index])
@@ -76,10 +77,10 @@ class Parser:
 
 
 def choose_columns(log: str, names: Sequence[str], name: str) -> dict[str, int]:
-    places = {re.sub(r"^id_", "id.", column.strip()): place for place, column in enumerate(names)}
-    if missing := [column for column in REQUIRED[log] if column not in places]:
+    places = {letters(column): place for place, column in enumerate(names)}
+    if missing := [column for column in REQUIRED[log] if letters(column) not in places]:
         raise ZeekmlError(f"{name}: it lacks the columns of Zeek's {log} log: {', '.join(missing)}")
-    return {column: places[column] for column in COLUMNS[log] if column in places}
+    return {column: places[letters(column)] for column in COLUMNS[log] if letters(column) in places}
 
 
 class OtherLogs:
@@ -126,7 +127,7 @@ def _read(source: Source, log: str, damage: Damage) -> Iterator[Table]:
                 return
             parser = Parser(log, source.name, damage)
             with decompressed(file) as stream:
-                for block in read_blocks(stream, source.name, damage):
+                for block in read_blocks(as_lines(stream, read_head(source.path, 4096)), source.name, damage):
                     yield from parser.parse(block)
     except (ZeekmlError, OSError, pl.exceptions.PolarsError) as error:
         # Flows are still scored, by their addresses.
@@ -138,10 +139,7 @@ def _read_parquet(file: io.BufferedReader, log: str, name: str, damage: Damage) 
     table = pl.scan_parquet(file)
     schema = list(table.collect_schema().items())
     places = choose_columns(log, [column for column, _ in schema], name)
-    cells = {
-        zeek: plain(pl.col(schema[at][0]), schema[at][1]).cast(pl.String).str.replace(r"^(\d+)\.0$", "$1")
-        for zeek, at in places.items()
-    }
+    cells = {zeek: plain(pl.col(schema[at][0]), schema[at][1]).cast(pl.String) for zeek, at in places.items()}
     for start in range(0, table.select(pl.len()).collect().item(), _PARQUET_ROWS):
         part = table.slice(start, _PARQUET_ROWS).select(**cells).collect().with_row_index("line", start + 1)
         yield read_facts(log, part, name, damage)
