@@ -48,6 +48,8 @@ def test_the_model_raises_loud_attacks_and_says_what_retraining_adds(released, a
 def test_its_evidence_is_explained_and_can_be_muted(released):
     for notice in read_notices(released / "state/notice.log"):
         assert notice["msg"] in zeekml("explain", notice["uid"]).stdout
+        assert notice["msg"] in zeekml("incidents").stdout
+        assert notice["msg"] in zeekml("host", notice["src"]).stdout
         rule = zeekml("mute", notice["uid"], "--for", "ever").stdout
         assert (f"src={notice['src']}" in rule) == ("Outside hosts" not in notice["msg"])
         assert (f"dst={notice['dst']}" in rule) == (notice["note"] != "ZeekML::Scan")

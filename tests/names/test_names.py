@@ -147,6 +147,11 @@ def test_every_form_of_the_other_logs_gives_the_same_notice(site, score, tmp_pat
     assert told(site(**beacon, as_json=True)) == expected
 
 
+def test_a_conn_log_with_the_name_of_another_log_is_scored(score, attacked, monday, model_folder, tmp_path):
+    quiet = write(tmp_path / "quiet.log", "".join(monday.read_text().splitlines(keepends=True)[:20]))
+    assert len(score(quiet, shutil.copy(attacked, tmp_path / "bot-http.log"), model=model_folder)) == 6
+
+
 def test_a_damaged_log_beside_conn_log_is_named_and_the_flows_are_still_scored(site, named_model):
     folder = site()
     write(folder / "http.log", "#fields\tts\tuid\n1\t2\n")

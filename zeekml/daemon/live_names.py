@@ -55,6 +55,9 @@ class LiveNames:
 
 
 class _Tail:
+    _reached: float
+    _parser: Parser
+
     def __init__(self, path: Path, log: str) -> None:
         self._path, self._log, self._damage = path, log, Damage()
         self._file: IO[bytes] | None = None

@@ -159,7 +159,7 @@ class _Daemon:
 
     def _score(self, delivery: Delivery) -> None:
         damage, of_names, (engine, names) = Damage(), Damage(), self._stages(delivery.capture)
-        text, other_rows = (delivery.text, []) if self._repeats else split_rows(delivery.text)
+        text, other_rows = split_rows(delivery.text) if isinstance(self._source, ZeekLink) else (delivery.text, [])
         flows = parse_lines(delivery.header, text, delivery.name, delivery.first_line, damage, self._settings.names)
         if self._repeats and (repeated := self._repeats.find(flows) > 0).any():
             self._metrics.dropped.labels("repeated").inc(int(repeated.sum()))

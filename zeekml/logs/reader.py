@@ -1,6 +1,7 @@
 """The one reader that every command shares. Whatever it is handed, it gives each connection once, in time order."""
 
 import math
+import re
 import shutil
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -18,7 +19,7 @@ from zeekml.logs.damage import Damage, Problem
 from zeekml.logs.exclusions import Exclusion
 from zeekml.logs.files import Files
 from zeekml.logs.flows import Flows, ends, join
-from zeekml.logs.formats import check_tables
+from zeekml.logs.formats import check_tables, read_head
 from zeekml.logs.frames import parse_frame
 from zeekml.logs.order import DisorderError, Spool, break_ties, in_order
 from zeekml.logs.repeats import CAUSES, Repeats
@@ -31,9 +32,8 @@ class ConnLog:
     """Conn logs as batches of the flows that ended from `since` until `until`. Each iteration reads them afresh."""
 
     def __init__(self, sources: Sequence[Source], since: float, until: float, names: Names, unpacking: Damage) -> None:
-        # A file that is given alone is read as a conn log, whatever its name.
-        conn = [source for source in sources if not other_log_of(source.name)[0]] or sources
-        others = {each.path.resolve(): each for each in (*sources, *others_beside(conn)) if other_log_of(each.name)[0]}
+        conn = [source for source in sources if not _gives_names(source)] or sources
+        others = {each.path.resolve(): each for each in (*sources, *others_beside(conn)) if _gives_names(each)}
         self.others, sources = [] if conn is sources else list(others.values()), conn
         self.annotate: Callable[[Iterable[Flows], Damage], Iterable[Flows]] = lambda batches, _: batches
         starts = start_times(sources, names) if len(sources) > 1 else [0.0]
@@ -130,6 +130,11 @@ class FrameLog:
 
     def __iter__(self) -> Iterator[Flows]:
         return iter(self._batches)
+
+
+def _gives_names(source: Source) -> bool:
+    """A conn log may have any name, such as simda-http.log."""
+    return bool(other_log_of(source.name)[0]) and not re.search(rb"(?i)conn.?state", read_head(source.path, 4096))
 
 
 def _once_each(batches: Iterable[Flows], names: Sequence[str], damage: Damage) -> Iterator[Flows]:

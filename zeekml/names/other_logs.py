@@ -4,7 +4,7 @@ import heapq
 import io
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
 from itertools import pairwise
 
@@ -83,21 +83,26 @@ def choose_columns(log: str, names: Sequence[str], name: str) -> dict[str, int]:
     return {column: places[letters(column)] for column in COLUMNS[log] if letters(column) in places}
 
 
+def choose_files(sources: Sequence[Source], since: float) -> list[tuple[float, Source]]:
+    """Return those that may tell of flows from this time on, each with the time of its first rows."""
+    # An archive's past is spared, unless the files' own times cannot be believed.
+    recent = [each for each in sources if _changed(each) >= since - _MEMORY[other_log_of(each.name)[0]] - DAY]
+    series, chosen = defaultdict[tuple[str, ...], list[tuple[float, Source]]](list), []
+    for source in recent or sources:
+        series[other_log_of(source.name)].append((_start(source), source))
+    for (log, _), files in series.items():
+        files.sort(key=lambda file: file[0])
+        for (start, source), (end, _) in pairwise([*files, (math.inf, files[0][1])]):
+            if end > since - _MEMORY[log] or end < start + MINUTE:  # the next may be a second logger's
+                chosen.append((start, source))
+    return chosen
+
+
 class OtherLogs:
     """One reading of them all, in time order."""
 
-    def __init__(self, sources: Sequence[Source], since: float, damage: Damage) -> None:
-        series = defaultdict[tuple[str, ...], list[tuple[float, Source]]](list)
-        self._queue: list[tuple[float, int, Iterator[Table]]] = []  # by how far each has been read
-        for source in sources:
-            log, sensor = other_log_of(source.name)
-            series[log, sensor].append((_start(source, log), source))
-        for (log, _), files in series.items():
-            files.sort(key=lambda file: file[0])
-            for (start, source), (end, _) in pairwise([*files, (math.inf, files[0][1])]):
-                if end > since - _MEMORY[log] or end < start + MINUTE:  # the next may be a second logger's
-                    self._queue.append((start, len(self._queue), _read(source, log, damage)))
-        heapq.heapify(self._queue)
+    def __init__(self, files: Sequence[tuple[float, Source]], damage: Damage) -> None:
+        self._queue = sorted((start, place, _read(source, damage)) for place, (start, source) in enumerate(files))
 
     def until(self, time: float) -> Iterator[Table]:
         """Yield the facts that have not been given yet, up to this time and a little beyond."""
@@ -112,14 +117,19 @@ def time_reached(facts: Table, otherwise: float) -> float:
     return float(np.median(facts["ts"][-100:])) if len(facts) else otherwise
 
 
-def _start(source: Source, log: str) -> float:
+def _changed(source: Source) -> float:
+    return source.path.stat().st_mtime if source.path.exists() else math.inf
+
+
+def _start(source: Source) -> float:
     """A file that cannot be read comes first, so that it is reported."""
-    with closing(_read(source, log, Damage())) as stream:  # type: ignore[type-var]
+    with closing(_read(source, Damage())) as stream:
         first = next((facts["ts"][:15] for facts in stream if len(facts)), None)
     return -math.inf if first is None else float(np.median(first))
 
 
-def _read(source: Source, log: str, damage: Damage) -> Iterator[Table]:
+def _read(source: Source, damage: Damage) -> Generator[Table]:
+    log, _ = other_log_of(source.name)
     try:
         with source.path.open("rb") as file:
             if file.peek(4).startswith(b"PAR1"):

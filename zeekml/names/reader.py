@@ -1,9 +1,9 @@
 """Conn logs whose flows have the names from the logs beside them."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from zeekml.logs.flows import Flows, ends
 from zeekml.logs.reader import ConnLog, open_log
 from zeekml.logs.sources import Source
 from zeekml.names.namer import Namer
-from zeekml.names.other_logs import OtherLogs
+from zeekml.names.other_logs import OtherLogs, choose_files
 
 _PIECE = 20_000  # flows that are named at once, so that few facts wait
 
@@ -24,14 +24,16 @@ def open_named_log(
 ) -> Iterator[ConnLog]:
     with open_log(arguments, since, until, names) as log:
         if log.others:
-            log.annotate = partial(_named, log.others)
+            log.annotate = partial(_named, cache(partial(choose_files, log.others)))
         yield log
 
 
-def _named(sources: Sequence[Source], batches: Iterable[Flows], damage: Damage) -> Iterator[Flows]:
+def _named(
+    files_since: Callable[[float], list[tuple[float, Source]]], batches: Iterable[Flows], damage: Damage
+) -> Iterator[Flows]:
     namer, others = Namer(seed=0), None
     for batch in batches:
-        others = others or OtherLogs(sources, float(np.median(ends(batch[:100]))), damage)
+        others = others or OtherLogs(files_since(float(np.median(ends(batch[:15])))), damage)
         for flows in np.array_split(batch, -(-len(batch) // _PIECE)):
             for facts in others.until(float(ends(flows).max())):
                 namer.add(facts)
