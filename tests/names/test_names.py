@@ -88,7 +88,7 @@ def test_a_service_that_moves_and_a_laptop_with_a_new_lease_are_quiet(site, scor
             queries([f"{each}.evil.co.uk" for each in tokens(60, 60)], answers="203.0.113.1", every=300),
             "under evil.co.uk",
         ),
-        (queries([f"{each}.evil.com" for each in tokens(80, 16)], rcode=3, every=240), "names under evil.com"),
+        (queries([f"{each}.evil.sea" for each in tokens(80, 16)], rcode=3, every=240), "names under evil.sea"),
         (queries([f"{each}.com" for each in tokens(60, 10)], rcode=3), "asked for 60 domains that do not exist"),
     ],
     ids=["text", "addresses", "failures", "generated"],

@@ -20,7 +20,7 @@ class RankedHost(NamedTuple):
 
     @property
     def name(self) -> str:
-        return self.incidents[-1].record.host_name
+        return next(filter(None, (each.record.host_name for each in reversed(self.incidents))), "")
 
     def as_json(self) -> dict[str, Any]:
         ids = {name: [each.incident for each in getattr(self, name)] for name in ("incidents", "stories")}

@@ -13,6 +13,7 @@ from publicsuffixlist import PublicSuffixList
 from zeekml.logs.named_flows import NAME_WORDS
 
 _LONGEST = 253
+_LOCAL = ("corp", "domain", "home", "internal", "intranet", "lan", "local", "localdomain", "localhost", "private")
 # Reverse lookups, and services that are asked about a file, an address or a site by way of its name.
 _LOOKUP_SERVICES = frozenset(
     """arpa abuseat.org barracudabrts.com barracudacentral.org cymru.com dnswl.org e5.sk mailshell.net mailspike.net
@@ -26,7 +27,7 @@ class Name(NamedTuple):
     key: int
     domain: int  # a key for its registered domain, or 0 if it has none
     information: float  # the bytes that the part before the domain could carry
-    is_bare: bool  # it is the domain itself, or nearly
+    is_bare: bool  # it is a public domain itself, or nearly
     is_routine: bool
 
 
@@ -38,9 +39,13 @@ def cleaned(text: pl.Expr) -> pl.Expr:
 
 def registered_domain(name: str) -> str:
     """Return the part that someone can own, such as example.co.uk or me.github.io. A local name has none."""
-    if name.rpartition(".")[2] == "arpa":
-        return "arpa"
-    return _suffixes().privatesuffix(name) or ""
+    *rest, top = name.split(".")
+    if top == "arpa":
+        return top
+    if _suffixes().publicsuffix(name):
+        return _suffixes().privatesuffix(name) or ""
+    # A resolver may be set to pass on a top-level domain that the list lacks.
+    return f"{rest[-1]}.{top}" if rest and top not in _LOCAL else ""
 
 
 def is_domain(text: str) -> bool:
@@ -60,7 +65,12 @@ def read_name(name: str) -> Name:
     bits = sum(count * math.log2(len(rest) / count) for count in Counter(rest).values())
     text = name if len(name) <= most else f"*{name[1 - most :]}"
     return Name(
-        text.encode(), domain_key(name), domain_key(domain), bits / 8, rest in ("", "www"), domain in _LOOKUP_SERVICES
+        text.encode(),
+        domain_key(name),
+        domain_key(domain),
+        bits / 8,
+        rest in ("", "www") and bool(_suffixes().publicsuffix(name)),
+        domain in _LOOKUP_SERVICES,
     )
 
 
