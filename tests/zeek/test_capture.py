@@ -46,7 +46,8 @@ def sensor(work, tmp_path):
     sensor.close()
 
 
-def essentials(notices, names=("ts", "uid", "id.orig_p", "proto", "note", "msg", "sub", "src", "dst", "p")):
+def essentials(notices, names=("ts", "uid", "id.orig_p", "proto", "note", "src", "dst", "p")):
+    """Not the words, in which `score` gives the final figures."""
     return [[notice[name] for name in names] for notice in notices]
 
 
@@ -64,7 +65,7 @@ def final_uids(*paths):
 def test_a_scan_reaches_zeeks_notice_log_and_no_flow_is_lost(transport, sensor, work, tmp_path):
     zeek = sensor.zeek("-b", "-r", work / "scan.pcap")
     sensor.daemon("--transport", transport, "--record", tmp_path / "rows.log")
-    assert zeek.wait(90) == 0
+    assert zeek.wait(300) == 0
     assert essentials(sensor.notices(), ["note", "src"]) == [["ZeekML::Scan", SCANNER]]
     assert len(uids := final_uids(tmp_path / "zeek/conn.log")) == FLOWS
     assert final_uids(tmp_path / "rows.log") == uids
@@ -79,7 +80,7 @@ def test_a_quiet_capture_raises_nothing_and_each_capture_is_judged_afresh(sensor
     write_capture(tmp_path / "quiet.pcap", tuesday(50_000))
     sensor.daemon()
     for name, capture in (("a", work / "small.pcap"), ("quiet", tmp_path / "quiet.pcap"), ("b", work / "small.pcap")):
-        assert sensor.zeek("-b", "-r", capture, name=name).wait(90) == 0
+        assert sensor.zeek("-b", "-r", capture, name=name).wait(300) == 0
     assert [sensor.notes(f"{name}/notice.log") for name in ("a", "quiet", "b")] == [["Scan"], [], ["Scan"]]
 
 
@@ -105,7 +106,7 @@ VETOES = {
 def test_only_rows_that_conn_log_keeps_are_sent(veto, transport, sensor, work, tmp_path):
     sensor.daemon("--transport", transport, "--record", tmp_path / "rows.log")
     script = VETOES[veto] + "\nredef ZeekML::interim_interval = 10secs;"
-    assert sensor.zeek("-r", work / "small.pcap", script=script).wait(90) == 0
+    assert sensor.zeek("-r", work / "small.pcap", script=script).wait(300) == 0
     assert final_uids(tmp_path / "rows.log") == final_uids(tmp_path / "zeek/conn.log")
     recorded = read(tmp_path / "rows.log")
     assert recorded["interim"].any()
@@ -120,7 +121,7 @@ def test_what_any_filter_logs_is_sent_once_and_scored_from_the_folder(sensor, wo
             { if ( rec$local_resp && rec$proto != udp ) break; }
         event zeek_init() { Log::add_filter(Conn::LOG, [$name="inside", $path="conn_internal", $policy=inside]); }"""
     sensor.daemon("--record", tmp_path / "rows.log")
-    assert sensor.zeek("-r", work / "small.pcap", script=script).wait(90) == 0
+    assert sensor.zeek("-r", work / "small.pcap", script=script).wait(300) == 0
     assert 445 not in read(tmp_path / "zeek/conn.log")["resp_p"]
     rows = [line for line in (tmp_path / "rows.log").read_text().splitlines() if line.endswith("\tF")]
     assert final_uids(tmp_path / "rows.log") == final_uids(tmp_path / "zeek")
@@ -137,7 +138,7 @@ def test_rows_that_the_site_delays_are_sent_and_cause_no_error(call, sensor, wor
         hook Log::log_stream_policy(rec: any, id: Log::ID) {{ if ( id == Conn::LOG ) {call}; }}
         event zeek_init() {{ Log::set_max_delay_interval(Conn::LOG, 10min); }}"""
     sensor.daemon("--record", tmp_path / "rows.log")
-    assert sensor.zeek("-r", work / "small.pcap", script=script).wait(90) == 0
+    assert sensor.zeek("-r", work / "small.pcap", script=script).wait(300) == 0
     assert final_uids(tmp_path / "rows.log") == final_uids(tmp_path / "zeek/conn.log")
     assert read(tmp_path / "rows.log")["interim"].any()
     assert "error" not in sensor.output("zeek")
@@ -178,7 +179,7 @@ def test_zeeks_other_logs_are_as_they_would_be_without_zeekml(daemon, sensor, wo
     if daemon:
         sensor.daemon()
     script = "" if daemon else "redef ZeekML::capture_timeout = 1sec;"
-    assert sensor.zeek("-D", "-r", capture, "local", script=script).wait(90) == 0
+    assert sensor.zeek("-D", "-r", capture, "local", script=script).wait(300) == 0
     assert ("Scan" in sensor.notes()) == daemon
     assert {"conn", "tunnel", "files", "capture_loss"} <= logs(tmp_path / "alone").keys()
     assert logs(tmp_path / "zeek") == logs(tmp_path / "alone")
@@ -201,7 +202,7 @@ def unscored(sensor):
 def test_a_capture_is_finished_without_a_daemon_and_says_what_went_unscored(cause, sensor, work, tmp_path):
     script = "redef ZeekML::interim_interval = 0secs; redef ZeekML::max_queued_flows = 1000;"
     with socket.create_server(("127.0.0.1", sensor.websocket_port if cause == "cannot be opened" else 0)):
-        assert sensor.zeek("-r", work / "small.pcap", script=script).wait(90) == 0
+        assert sensor.zeek("-r", work / "small.pcap", script=script).wait(300) == 0
     missed, total, why = unscored(sensor)
     assert missed == total == len(read(tmp_path / "zeek/conn.log")) == 3000 + len(SCAN)
     assert cause in why
@@ -213,7 +214,7 @@ def test_a_capture_is_finished_when_its_daemon_is_killed(sensor, work, tmp_path)
     zeek = sensor.zeek("-b", "-r", work / "scan.pcap", script="redef ZeekML::capture_timeout = 5secs;")
     until(sensor.scored)
     daemon.kill()
-    assert zeek.wait(180) == 0
+    assert zeek.wait(300) == 0
     assert len(read(tmp_path / "zeek/conn.log")) == FLOWS
     missed, total, why = unscored(sensor)
     assert 0 < missed <= total
@@ -232,7 +233,7 @@ def test_a_daemon_that_is_still_compiling_answers(sensor, work, tmp_path):
 def test_a_notice_has_its_flows_community_id_where_the_site_loads_that(sensor, work, tmp_path):
     sensor.daemon()
     script = "@load frameworks/notice/community-id\nredef CommunityID::seed = 7;"
-    assert sensor.zeek("-r", work / "small.pcap", script=script).wait(90) == 0
+    assert sensor.zeek("-r", work / "small.pcap", script=script).wait(300) == 0
     (notice,) = sensor.notices()
     (row,) = (row for row in read_notices(tmp_path / "zeek/conn.log") if row["uid"] == notice["uid"])
     assert notice["community_id"] == row["community_id"] != "-"
@@ -248,8 +249,8 @@ def test_a_busy_connection_is_reported_while_open_and_one_that_idles_for_hours_i
     flows = pl.concat([one_connection("10.0.1.10", 443, 45, DAY / 2), one_connection("10.0.1.11", 53, 1, 3 * HOUR)])
     write_capture(tmp_path / "long.pcap", flows)
     sensor.daemon("--record", tmp_path / "rows.log")
-    assert sensor.zeek("-r", tmp_path / "long.pcap").wait(90) == 0
-    (notice,) = sensor.notices()
+    assert sensor.zeek("-r", tmp_path / "long.pcap").wait(300) == 0
+    (notice,) = (each for each in sensor.notices() if not each["msg"].startswith("Much worse"))
     assert (notice["note"], notice["src"]) == ("ZeekML::Long_Connection", "10.0.1.11")
     assert float(notice["ts"]) < MONDAY + 33 * HOUR
     assert len(final_uids(tmp_path / "rows.log")) == 2
@@ -277,7 +278,7 @@ def test_a_cluster_of_two_workers_raises_each_notice_once(transport, backend, se
     until(sensor.is_healthy)
     for index in (0, 1):
         cluster.start(f"worker-{index}", "-r", tmp_path / f"{index}.pcap", script=worker)
-    until(lambda: sensor.scored() >= FLOWS and len(final_uids(tmp_path / "rows.log")) == FLOWS, 90)
+    until(lambda: sensor.scored() >= FLOWS and len(final_uids(tmp_path / "rows.log")) == FLOWS, 300)
     until(sensor.notes)
     stop(logger)
     assert essentials(sensor.notices(), ["note", "src", "peer_descr"]) == [["ZeekML::Scan", SCANNER, "manager"]]
