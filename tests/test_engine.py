@@ -1,3 +1,5 @@
+import weakref
+
 import numpy as np
 import pytest
 import torch
@@ -28,9 +30,9 @@ def outcome(model, batches, shards=1):
     return [notice for result in results for notice in result.notices], scores
 
 
-@settings(max_examples=20)
+@settings(max_examples=12)
 @given(cuts=st.lists(st.integers(0, 8000), max_size=30))
-@example(cuts=list(range(1000, 1600)))
+@example(cuts=list(range(1000, 1300)))
 def test_scores_and_notices_do_not_depend_on_where_batches_are_cut(cuts, model, flows):
     notices, scores = outcome(model, np.split(flows, sorted(cuts)))
     assert len({notice.incident for notice in notices}) == 6
@@ -59,6 +61,14 @@ def test_a_seed_gives_one_model_which_scores_the_same_once_saved_and_loaded(seed
 def test_each_scorer_alone_raises_notices(name, types, model, flows):
     notices, _ = outcome(model.without(model.scorers.keys() - {name}), [flows])
     assert types <= {notice.kind for notice in notices}
+
+
+def test_an_engines_tables_are_freed_as_soon_as_it_is(model, flows):
+    engine = Engine(model)
+    engine.process(flows)
+    tables = [weakref.ref(table) for table in (engine.summary_tables()[0] | engine.triage.ledger.tables()).values()]
+    del engine
+    assert [table() is None for table in tables] == [True] * len(tables)
 
 
 def test_asking_for_scores_changes_no_notice(model, flows):

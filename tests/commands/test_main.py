@@ -100,7 +100,9 @@ def test_demo_says_it_is_simulated_and_shows_each_attack(tmp_path):
     notices = read_notices(tmp_path / "demo" / "notice.log")
     assert "simulated" in output
     twice = ["Beacon", "Flood", "Lateral_Movement", "Unusual_Transfer"]
-    assert sorted(notice["note"][8:] for notice in notices) == sorted(["Beacon", "Long_Connection", "Scan", *2 * twice])
+    assert sorted(notice["note"][8:] for notice in notices) == sorted(
+        ["Beacon", "Long_Connection", "Scan", "Story", *2 * twice]
+    )
     assert all(notice["msg"] in output for notice in notices)
 
 

@@ -22,7 +22,9 @@ def version_files(folder, version):
 def test_summary_names_every_dropped_feature_and_predicts_a_range(training, model):
     sovae, sequence = re.findall(r"redundant:(.*?)\n\S", training.stdout, re.DOTALL)
     for text, features, name in ((sovae, relations.FEATURES, "sovae"), (sequence, hosts.FEATURES, "cnn_bilstm_ae")):
-        assert set(re.findall(r"\w+", text)) == (set(features) - set(model.learned[name].features) or {"none"})
+        assert set(re.findall(r"\w+", text)) == (
+            set(features) - {*relations.NEED_NAMES, *model.learned[name].features} or {"none"}
+        )
     assert re.search(r"Expect 0 to [1-9] notices a day\.\n", training.stdout)
 
 
@@ -88,7 +90,7 @@ def test_attacks_in_training_are_shown_and_do_not_hide_later_ones(office, attack
     write_conn_log(tmp_path / "dirty.log", office.hours(range(24)), dirt)
     output = zeekml("train", tmp_path / "dirty.log").stdout
     assert "Left out 2 suspicious incidents" in output
-    assert "probes of" in output
+    assert "probed 200 addresses" in output
     zeekml("score", attacked, "--notices", tmp_path / "notice.log")
     assert len(read_notices(tmp_path / "notice.log")) == 6
 
@@ -123,7 +125,7 @@ def test_model_remembers_the_networks_that_were_worked_out(monday, attacked, tmp
     manifest = json.loads((tmp_path / "model" / "versions" / "1" / "model.json").read_text())
     assert "131.7.0.0/23" in output
     assert "131.7.0.0/23" in manifest["locality"]["networks"]
-    assert "Outside hosts" in zeekml("score", unconfigured(attacked), "--model", tmp_path / "model").stdout
+    assert "2,000 outside hosts" in zeekml("score", unconfigured(attacked), "--model", tmp_path / "model").stdout
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="this machine has a GPU")

@@ -43,7 +43,7 @@ def notices_with(office, model_folder, tmp_path):
     ("name", "kind", "words", "scorer"),
     [
         ("slow beacon", "Beacon", " min; no host here used that address and port before", "sovae"),
-        ("rotating beacon", "Beacon", "made calls of one size to 60 addresses", "cnn_bilstm_ae"),
+        ("rotating beacon", "Beacon", "addresses (first 100.0.7.86) on 443/tcp, all new to it", "cnn_bilstm_ae"),
         ("lateral movement", "Lateral_Movement", "5985/tcp, a port for remote administration", "sovae"),
         ("shell", "Long_Connection", "on 4444/tcp for 8 h, sending 60 kB", "sovae"),
         ("drip", "Unusual_Transfer", " MB to 192.0.2.200 on 443/tcp", "sovae"),
@@ -72,7 +72,7 @@ def test_a_quiet_attack_is_one_notice_and_is_one_models_work(name, kind, words, 
         ),
         (
             "Unusual_Transfer",
-            "MB to 50 addresses",
+            "sent 29 MB to ",
             web(ONCE + 200 * np.arange(50), HOST, public_addresses(random, 50), sent=random.uniform(2e5, 9e5, 50)),
         ),
         (

@@ -75,7 +75,7 @@ def test_a_flood_of_a_familiar_service_leaves_out_its_ordinary_use(score):
 def test_a_collection_from_a_familiar_server_ends_with_its_last_large_flow(score, office):
     fetches = lay_intrusion(office, hour=32)[3].flows
     (notice,) = score(fetches)
-    assert figures(notice) == pytest.approx(true_figures(fetches), rel=0, abs=1e-3)
+    assert (notice["ended"], notice["bytes_received"]) == (true_figures(fetches)[1], pytest.approx(3e9, rel=1e-3))
 
 
 def test_a_flood_on_another_port_between_a_beacons_hosts_is_an_incident_of_its_own(score, attacks):

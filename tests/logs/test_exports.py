@@ -111,7 +111,7 @@ def test_compression_is_told_from_the_content(name, compress, tmp_path):
 @pytest.mark.parametrize("bundle", [as_tar, as_zip])
 def test_a_bundle_is_read_like_a_folder_and_its_names_lead_nowhere(bundle, tmp_path):
     members = {"../conn.1.log": tsv(rows(3)), f"{tmp_path}/conn.2.log": tsv(rows(2, first=9)), "a/conn.\x1b.log": ""}
-    members |= {"conn.3.zip": as_zip({"conn.log": "x"}), "dns.log": "x"}
+    members |= {"conn.3.zip": as_zip({"conn.log": "x"}), "weird.log": "x"}
     report = inspect(write(tmp_path / "in/logs", bundle(members)))
     assert (report["flows"], list(tmp_path.glob("conn*"))) == (5, [])
     assert [(each["file"].partition("in/")[2], each["cause"][:32]) for each in report["problems"]] == [

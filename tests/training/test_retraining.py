@@ -113,7 +113,7 @@ def test_a_rotating_beacon_is_not_learned(folder, day):
 
     notices(log := day(1, rotating(1)))
     zeekml("train", log)
-    assert "changing new addresses" in notices(day(2, rotating(2)))[0]["msg"]
+    assert "made calls of one size to" in notices(day(2, rotating(2)))[0]["msg"]
 
 
 def test_two_scans_sixty_days_apart_leave_out_neither_the_time_between_nor_the_hosts_routine(folder, day):

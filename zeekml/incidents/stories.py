@@ -3,7 +3,7 @@
 import heapq
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import replace
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
@@ -11,8 +11,10 @@ from typing import Any, NamedTuple
 import networkx as nx
 
 from zeekml.incidents.incident import Incident, Severity
+from zeekml.incidents.ledger import Ledger
 from zeekml.incidents.naming import CALLS, Type
 from zeekml.incidents.notice import STORY, Notice, shared_incident
+from zeekml.incidents.write_up import incident_key, read_record
 from zeekml.units import DAY, MINUTE, format_duration
 
 _LONGEST_PAUSE = DAY  # between one incident's end and the next one's beginning
@@ -118,16 +120,11 @@ def tell_story(group: list[Chapter]) -> Notice:
     return Notice(raised[1].raised, STORY, msg, story, record, sub=sub)
 
 
-def stories_of(notices: Iterable[Notice]) -> list[Notice]:
-    """`notices` are one for each incident."""
-    return [tell_story(group) for group in join_chapters(filter(None, map(chapter_of, notices))) if is_story(group)]
-
-
 class Stories:
     """The incidents that were raised lately, and the stories that have been told of them."""
 
-    def __init__(self, refresh: Callable[[Chapter], Chapter]) -> None:
-        self._refresh, self._chapters = refresh, dict[str, Chapter]()
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger, self._chapters = ledger, dict[str, Chapter]()
         self._told: dict[str, list[int]] = {}  # each story's number of notices, and its severity and hosts at the last
 
     def add(self, notice: Notice) -> list[Notice]:
@@ -168,3 +165,9 @@ class Stories:
 
     def _groups(self) -> list[list[Chapter]]:
         return join_chapters(map(self._refresh, self._chapters.values()))
+
+    def _refresh(self, chapter: Chapter) -> Chapter:
+        if (entry := self._ledger.entry(incident_key(chapter.incident))) is None:
+            return chapter
+        record = read_record(chapter.record, Type[chapter.kind], entry)
+        return chapter._replace(record=replace(record, peers=[], ports=[]))

@@ -9,11 +9,11 @@ from zeekml.incidents.allowlist import Rule, first_matches
 from zeekml.incidents.crowds import Crowds
 from zeekml.incidents.drift import Drift
 from zeekml.incidents.ledger import Ledger
-from zeekml.incidents.naming import Type, name_findings
+from zeekml.incidents.naming import name_findings
 from zeekml.incidents.notice import STORY, Notice
-from zeekml.incidents.stories import Chapter, Stories
+from zeekml.incidents.stories import Stories
 from zeekml.incidents.tracker import STEP, Tracker
-from zeekml.incidents.write_up import incident_id, incident_key, read_record, retell, write_up
+from zeekml.incidents.write_up import incident_id, incident_key, retell, write_up
 from zeekml.scoring.findings import Findings
 from zeekml.scoring.model import Model
 from zeekml.summaries.calls import Calls
@@ -24,7 +24,7 @@ class Triage:
     def __init__(self, seed: int) -> None:
         # Muted findings have incidents of their own, so that they neither hide nor add to anything else.
         self._tracker, self._muted, self.ledger = Tracker(seed), Tracker(seed), Ledger(seed)
-        self._drift, self.crowds, self._stories = Drift(), Crowds(), Stories(self._refresh)
+        self._drift, self.crowds, self._stories = Drift(), Crowds(), Stories(self.ledger)
 
     def decide(
         self, batch: Calls, findings: Findings, clock: float, model: Model, rules: tuple[Rule, ...]
@@ -88,10 +88,3 @@ class Triage:
         self.crowds.restore(saved.get("crowds", []))
         self._stories.restore(saved.get("stories", {}))
         self._drift = Drift(**saved.get("drift", {}))
-
-    def _refresh(self, chapter: Chapter) -> Chapter:
-        if (entry := self.ledger.entry(incident_key(chapter.incident))) is None:
-            return chapter
-        return chapter._replace(
-            record=replace(read_record(chapter.record, Type[chapter.kind], entry), peers=[], ports=[])
-        )
