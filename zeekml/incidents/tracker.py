@@ -15,7 +15,7 @@ from zeekml.units import DAY, HOUR, MINUTE
 QUIET = 6 * HOUR  # an incident ends after this long with no finding
 _QUIET_BEACON = 26 * HOUR  # a slow one is silent for longer
 # An incident is raised again once its score has grown so many times over, or it has turned into a flood or a theft.
-_WORSE, _WORSE_AFTER = 2.0, 10 * MINUTE
+_WORSE, _WORSE_AGAIN, _WORSE_AFTER = 2.0, 3.0, 10 * MINUTE
 # Surprises add as squares. The strongest counts in full, and the rest for this much, since they are seldom independent.
 _OTHER_SCORERS, _OTHER_INCIDENTS = 0.25, 0.25
 _SUPPORTERS, _SUPPORT_LASTS = 3, 3 * HOUR
@@ -123,7 +123,8 @@ def _track(
 @njit(cache=True)
 def _is_worse(incident: Record, finding: Record, call: Record, kind: int, score: float, threshold: float) -> bool:
     if kind == incident["type"]:
-        return bool(0 < _WORSE * incident["told_score"] <= score)
+        times = _WORSE if incident["notices"] == 1 else _WORSE_AGAIN
+        return bool(0 < times * incident["told_score"] <= score)
     if kind == Type.Flood.value:
         return bool(finding["is_burst"] and finding["surprise"] >= threshold and not call["is_lookup"])
     return bool(_IS_TRANSFER[kind] and finding["surprise"] >= max(STRONG * threshold, incident["told_score"]))
