@@ -134,5 +134,5 @@ def test_a_failed_or_killed_retraining_is_a_notice(sensor, tmp_path):
 def test_retraining_learns_a_rollout_that_was_muted_and_never_a_beacon(tmp_path):
     by_day = [[cause(notice) for notice in notices] for notices in live_through(tmp_path, 10, 9, every=2, mute_after=1)]
     assert [day.count("beacon") for day in by_day] == [2] + [1] * 8  # on its first day it becomes much worse
-    assert 4 <= sum(day.count("rollout") for day in by_day) <= 7
+    assert 4 <= sum(day.count("rollout") for day in by_day) <= 10  # three are raised again as they grow
     assert [sorted(day) for day in by_day[-2:]] == [["beacon", "hourly beacon"]] * 2  # though the rule has expired
