@@ -19,13 +19,13 @@ const address_records = set(1, 28, 64, 65);
 const max_pending_names = 2000;
 
 # Names are hostile text, and must not be able to add a column or a row.
-function plain(text: string): string
+function plain(text: string): string &is_used
 	{
 	return gsub(text[:300], /[^-A-Za-z0-9._:\/@\[\]]/, "?");
 	}
 
 # The columns are those of zeekml/names/facts.py.
-function take_names(shard: count, row: string)
+function take_names(shard: count, row: string) &is_used
 	{
 	if ( |pending_names[shard]| >= max_pending_names && has_met_hub )
 		flush(shard);

@@ -1,13 +1,13 @@
 """The account of a finished log: its notices, told by their incidents' final figures."""
 
 from collections import Counter, deque
-from contextlib import suppress
 from dataclasses import replace
 
 from zeekml.engine import Engine, Result
 from zeekml.errors import ZeekmlError
 from zeekml.incidents.evidence_store import MAX_KEPT, EvidenceStore
 from zeekml.incidents.notice import STORY, Notice
+from zeekml.incidents.stories import chapter_of, is_story, join_chapters, tell_story
 from zeekml.logs.flows import Flows
 from zeekml.mismatch import Mismatch
 from zeekml.outputs.messages import Messenger
@@ -31,7 +31,7 @@ class Account:
 
     def close(self) -> None:
         notices = sorted([*self.notices, *self.engine.finish(), *self.unraised], key=lambda notice: notice.ts)
-        final = self.engine.triage.retell(_folded(notices))
+        final = _with_whole_stories(self.engine.triage.retell(_folded(notices)))
         # A story that was joined to another is told as part of that one.
         stories = {notice.incident: notice.record.incidents for notice in final if notice.note == STORY}
         owners = {
@@ -50,10 +50,25 @@ class Account:
             messenger.send(notice)
         if warnings := store.try_to_keep(notices, self.engine.model.version):
             return warnings
-        with suppress(ZeekmlError):  # their figures are in the saved state, and come with the next log
+        try:
             for old, new in store.revise(self.engine.triage.take_changed(), self.engine.triage.retell):
                 messenger.send_if_worse(old, new)
+        except ZeekmlError as error:
+            return [f"The stored figures of earlier incidents were not brought up to date: {error}"]
         return []
+
+
+def _with_whole_stories(notices: list[Notice]) -> list[Notice]:
+    """The engine forgets a story days after its end, and it may have grown since its notice."""
+    chapters = (chapter_of(each) for each in reversed(notices) if each.has_flow and each.outcome == "raised")
+    first = {chapter.incident: chapter for chapter in chapters if chapter}
+    whole = {story.incident: story for story in map(tell_story, filter(is_story, join_chapters(first.values())))}
+    return [
+        replace(each, msg=story.msg, sub=story.sub, record=story.record)
+        if (story := whole.get(each.incident)) and set(story.record.incidents) >= set(each.record.incidents)
+        else each
+        for each in notices
+    ]
 
 
 def _folded(notices: list[Notice]) -> list[Notice]:

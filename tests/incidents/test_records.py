@@ -133,6 +133,15 @@ def test_an_intrusion_is_one_story_in_order_and_its_hosts_come_first(score, offi
     assert FILE_SERVER not in story["hosts"]
 
 
+def test_a_story_that_ended_days_before_the_log_did_has_all_its_incidents(score):
+    def upload(hours, host, number):
+        return flows(np.array([NINE + hours * HOUR]), host, f"203.0.{number}.7", 443, duration=60, sent=1e9)
+
+    early = [upload(number, "10.0.1.10", number) for number in range(3)]
+    notices = score(*early, upload(100, "10.0.1.11", 9), hours=[32, 33, 34, 35, 132, 133, 134])
+    assert [len(each["incidents"]) for each in notices if each["type"] == "Story"] == [3]
+
+
 def test_a_later_log_brings_an_incidents_stored_figures_up_to_date(office, attacks, model_folder, tmp_path):
     write_conn_log(tmp_path / "all.log", office.hours(range(32, 38)), [attacks["beacon"].flows])
     for window in (("--until", NINE + 2.5 * HOUR), ("--since", NINE + 2.5 * HOUR)):
