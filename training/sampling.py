@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 from zeekml.baseline.baseline import HostBaseline
 from zeekml.scoring.findings import length
 from zeekml.scoring.hosts import host_inputs
-from zeekml.scoring.relations import fingerprints, relation_inputs
+from zeekml.scoring.relations import relation_inputs
 from zeekml.summaries.measures import HOST_MEASURES, INTERVAL, STEPS, Kind
 from zeekml.summaries.summariser import Summaries
-from zeekml.tables import Table
+from zeekml.tables import Table, hash_rows
 
 from .parts import PARTS, distant
 
@@ -46,7 +46,7 @@ class Sampler:
         rows = pl.DataFrame(
             {name: calls[name] for name in ("host", "pair", "relation")}
             | {"witness": witnesses(calls, summaries.facts)}
-            | {"size": length(inputs), "print": fingerprints(inputs), "inputs": inputs}
+            | {"size": length(inputs), "print": hash_rows(inputs), "inputs": inputs}
         )
         self._relations = [_thin_relations(pl.concat([*self._relations, self._drawn(rows, part)]))]
         calls, steps = calls[summaries.host_rows], summaries.intervals

@@ -3,8 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
+
+from zeekml.compiled import inline, prefetch_row
 
 # `members` are the distinct callers of a shared key, or the distinct prefixes and services of a host's own.
 SEEN = np.dtype([("flows", "f4"), ("hours", "f4"), ("members", "f4")])
@@ -44,7 +45,17 @@ def find_sorted(keys: NDArray[np.uint64], wanted: NDArray[np.uint64]) -> NDArray
     return np.where(np.append(keys, np.uint64(0))[places] == wanted, places, len(keys))
 
 
-@njit(cache=True)
+@inline
+def expect_row(baseline: Baseline, soon: np.uint64, later: np.uint64) -> None:
+    """Start loading what will be needed of these keys. A bucket seldom has more than one."""
+    prefetch_row(baseline.buckets, np.int64(later >> np.uint64(64 - _BUCKET_BITS)), 4)
+    row = baseline.buckets[soon >> np.uint64(64 - _BUCKET_BITS)]
+    prefetch_row(baseline.keys, row, 8)
+    prefetch_row(baseline.seen, row, 8)
+    prefetch_row(baseline.usual, row, baseline.usual.strides[0])
+
+
+@inline
 def look_up(keys: NDArray[np.uint64], buckets: NDArray[np.int32], key: np.uint64) -> int:
     """Return the key's row."""
     bucket = np.int64(key >> np.uint64(64 - _BUCKET_BITS))

@@ -15,7 +15,7 @@ from zeekml.incidents.notice import Notice, status_notice
 from zeekml.logs.columns import NAMES, Names
 from zeekml.logs.damage import Damage
 from zeekml.logs.formats import decompressed, parse_lines
-from zeekml.logs.lines import MAX_LINE_CHARACTERS
+from zeekml.logs.lines import MAX_LINE_BYTES
 from zeekml.units import MINUTE, format_duration, format_time
 
 TRAFFIC_TIMEOUT = 30 * MINUTE  # as in the Zeek scripts
@@ -116,7 +116,7 @@ class Follower:
             return None
         data = os.pread(file.fileno(), _READ_BYTES, self._offset)
         unfinished = len(data) - data.rfind(b"\n") - 1
-        if unfinished <= MAX_LINE_CHARACTERS and not (rotated and len(data) < _READ_BYTES):
+        if unfinished <= MAX_LINE_BYTES and not (rotated and len(data) < _READ_BYTES):
             data = data[: len(data) - unfinished]
         if not data:
             if rotated:

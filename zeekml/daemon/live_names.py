@@ -10,13 +10,13 @@ from typing import IO
 from zeekml.errors import ZeekmlError
 from zeekml.logs.damage import Damage, Problem
 from zeekml.logs.flows import Flows, ends
-from zeekml.logs.lines import MAX_LINE_CHARACTERS, Block
+from zeekml.logs.lines import MAX_LINE_BYTES, Block
 from zeekml.names.facts import COLUMNS
 from zeekml.names.namer import Namer
 from zeekml.names.other_logs import AHEAD, Parser, time_reached
 from zeekml.tables import Table
 
-_READ_BYTES = 2 * MAX_LINE_CHARACTERS
+_READ_BYTES = 2 * MAX_LINE_BYTES
 _ROW = re.compile(r"^@(\w+)\t(.*\n)", re.MULTILINE)  # as zeek_scripts/names.zeek marks them
 
 

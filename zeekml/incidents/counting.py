@@ -3,9 +3,9 @@
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from zeekml.compiled import inline, loop, prefetch_row
 from zeekml.incidents.recent_flows import FAILED, FLOWS, RECEIVED, SENT, WHOLE, RecentFlows, add_flow, identify
 from zeekml.logs.flows import Direction, Flows
 from zeekml.logs.named_flows import NAME_WORDS, Namings
@@ -13,7 +13,7 @@ from zeekml.models.kinds import SCORERS
 from zeekml.scoring.findings import REASONS
 from zeekml.summaries.calls import NEW
 from zeekml.summaries.hosts import ALIKE
-from zeekml.tables import Key, Record, Table, claim, find, mix, new_table
+from zeekml.tables import AHEAD, Key, Record, Table, claim, expect, find, mix, new_table
 from zeekml.units import MINUTE
 
 LISTED, _LISTED_NAMES = 16, 8  # peers and ports, and names
@@ -62,7 +62,7 @@ def new_tables() -> Tables:
     )
 
 
-@njit(cache=True, nogil=True)
+@loop
 def count_flows(
     flows: Flows,
     calls: Table,
@@ -82,6 +82,14 @@ def count_flows(
     (relations, hosts), (inbound_relations, inbound_hosts), followers = outward, inward, tables.followers
     own = np.ones(4, np.float32)
     for at in range(max(row - 1, 0), len(flows)):
+        if at + 3 * AHEAD < len(flows):
+            prefetch_row(calls, at + 3 * AHEAD, calls.itemsize)
+            prefetch_row(flows, at + AHEAD, flows.itemsize)
+            soon, later = calls[at + AHEAD], calls[at + 2 * AHEAD]
+            if soon["direction"] == Direction.INBOUND.value:
+                expect(inbound_relations, soon["relation"], later["relation"], seed)
+            else:
+                expect(relations, soon["relation"], later["relation"], seed)
         flow, call = flows[at], calls[at]
         if call["direction"] == Direction.INBOUND.value:
             slot = claim(inbound_relations, call["relation"], seed, False)
@@ -106,7 +114,7 @@ def count_flows(
     return len(flows), place, False
 
 
-@njit(cache=True)
+@inline
 def _add_to_followers(
     tables: Tables, seed: Key, key: Key, relation: Record, flow: Record, call: Record, own: NDArray[np.float32]
 ) -> None:
@@ -138,7 +146,7 @@ def _add_to_followers(
             _add(record, own, call["start"], call["start"] + flow["duration"])
 
 
-@njit(cache=True)
+@inline
 def _grant(
     tables: Tables,
     seed: Key,
@@ -193,13 +201,13 @@ def _grant(
     return False
 
 
-@njit(cache=True)
+@inline
 def _is_marked(record: Record, call: Record) -> bool:
     is_alike = not record["request"] or abs(call["sent"] - record["request"]) <= ALIKE * record["request"]
     return bool(call["marks"] & record["marks"] and is_alike)
 
 
-@njit(cache=True)
+@inline
 def _is_more_of(record: Record, held: NDArray[np.float32], asked: Record, call: Record) -> bool:
     """A total stands out for hours after its cause, so a familiar relation's later flows must resemble the first."""
     totals = record["totals"]
@@ -210,12 +218,12 @@ def _is_more_of(record: Record, held: NDArray[np.float32], asked: Record, call: 
     return bool(10 * (held[SENT] + held[RECEIVED]) >= _mean_size(totals) * held[FLOWS])
 
 
-@njit(cache=True)
+@inline
 def _mean_size(totals: NDArray[np.float64]) -> float:
     return float((totals[SENT] + totals[RECEIVED]) / max(totals[FLOWS], 1))
 
 
-@njit(cache=True)
+@inline
 def _choose_streak(relation: Record, asked: Record) -> int:
     """Return the shortest that holds most of what stood out. All of a new relation's flows are part of it."""
     totals, is_new, streak = relation["totals"], relation["marks"] & NEW > 0, 0
@@ -227,7 +235,7 @@ def _choose_streak(relation: Record, asked: Record) -> int:
     return WHOLE if is_new and (asked["is_lasting"] or (is_all and asked["amount"] == FLOWS)) else streak
 
 
-@njit(cache=True)
+@inline
 def _follow(entry: Record, record: Record, call: Record) -> tuple[int, bool]:
     """Return the incident's place among the entry's followers, and whether it was there already."""
     entry["worth"] = call["clock"] + 1
@@ -240,7 +248,7 @@ def _follow(entry: Record, record: Record, call: Record) -> tuple[int, bool]:
     return place, False
 
 
-@njit(cache=True)
+@loop
 def join_all(tables: Tables, seed: Key, incident: Key, relations: Table, streak: int) -> None:
     record = tables.records[find(tables.records, incident, seed)]
     for relation in relations:
@@ -248,7 +256,7 @@ def join_all(tables: Tables, seed: Key, incident: Key, relations: Table, streak:
             _add(record, relation["totals"][streak], relation["began"][streak], relation["ended"])
 
 
-@njit(cache=True)
+@inline
 def _add(record: Record, totals: NDArray[np.float32], began: float, ended: float) -> None:
     for amount in range(len(totals)):
         record["totals"][amount] += totals[amount]
@@ -257,7 +265,7 @@ def _add(record: Record, totals: NDArray[np.float32], began: float, ended: float
     _extend(record, began, ended)
 
 
-@njit(cache=True)
+@inline
 def _note_open(record: Record, flow: Record, call: Record, own: NDArray[np.float32]) -> None:
     record["open_since"] = call["start"]
     for amount in range(len(own)):
@@ -265,13 +273,13 @@ def _note_open(record: Record, flow: Record, call: Record, own: NDArray[np.float
     _extend(record, call["start"], call["start"] + flow["duration"])
 
 
-@njit(cache=True)
+@inline
 def _extend(record: Record, began: float, ended: float) -> None:
     record["began"] = min(record["began"], began) if record["ended"] else began
     record["ended"], record["has_changed"] = max(record["ended"], ended), True
 
 
-@njit(cache=True)
+@inline
 def _note_relation(tables: Tables, seed: Key, record: Record, relation: Record) -> bool:
     """Count its latest name and address. Return whether the relation itself is new to the incident."""
     joined, peer, name = tables.joined, relation["peer"], relation["name"]
@@ -299,14 +307,14 @@ def _note_relation(tables: Tables, seed: Key, record: Record, relation: Record) 
     return True
 
 
-@njit(cache=True)
+@inline
 def _has(counted: Table, seed: Key, record: Record, member: Key) -> bool:
     key = mix(record["key"], member)
     has: bool = counted[find(counted, key, seed)]["key"] == key
     return has
 
 
-@njit(cache=True)
+@inline
 def _is_new(counted: Table, seed: Key, record: Record, member: Key) -> bool:
     """Return whether the incident had not counted this, and note that it now has."""
     entry = counted[claim(counted, mix(record["key"], member), seed, False)]

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from zeekml.compiled import inline
 from zeekml.logs.flows import Direction
 from zeekml.logs.named_flows import NAME_WORDS
 from zeekml.summaries.calls import NEW, host_key
@@ -42,7 +42,7 @@ def new_recent_flows(*, inbound: bool) -> RecentFlows:
     return RecentFlows(relations, np.zeros(len(relations), [("host", "u4")]))
 
 
-@njit(cache=True)
+@inline
 def identify(relation: Record, packed: Record, flow: Record, call: Record, naming: Record) -> None:
     inbound = call["direction"] == Direction.INBOUND.value
     host, peer = (flow["resp_h"], flow["orig_h"]) if inbound else (flow["orig_h"], flow["resp_h"])
@@ -57,7 +57,7 @@ def identify(relation: Record, packed: Record, flow: Record, call: Record, namin
             relation["name"][place] = naming["name"][place]
 
 
-@njit(cache=True)
+@inline
 def add_flow(relation: Record, flow: Record, call: Record, own: NDArray[np.float32]) -> None:
     """`own` is the flow's row of totals."""
     start, totals, began = call["start"], relation["totals"], relation["began"]

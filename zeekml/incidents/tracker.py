@@ -1,9 +1,9 @@
 """Gathering findings into incidents, adding them up by host, and deciding when an incident becomes a notice."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from zeekml.compiled import inline, loop
 from zeekml.incidents.incident import STRONG
 from zeekml.incidents.naming import CALLS, SESSIONS, TRANSFERS, Named, Type
 from zeekml.logs.flows import Direction, Flows
@@ -64,7 +64,7 @@ class Tracker:
         return steps
 
 
-@njit(cache=True, nogil=True)
+@loop
 def _track(
     incidents: Table,
     hosts: Table,
@@ -98,13 +98,16 @@ def _track(
                 incident["quiet_until"], peaks[:] = 0, 0
             incident["parts"] |= fed & PARTS_OF[kind] * is_spread[row]
             peaks[finding["scorer"]] = max(peaks[finding["scorer"]], finding["surprise"])
-            best = peaks.max()
-            own = best**2 + _OTHER_SCORERS * ((peaks**2).sum() - best**2)
+            best, squares = peaks.max(), np.float32(0)
+            for scorer in range(len(peaks)):
+                squares += peaks[scorer] ** 2
+                step["peaks"][scorer] = peaks[scorer]
+            own = best**2 + _OTHER_SCORERS * (squares - best**2)
             host = hosts[claim(hosts, call["host"], seed, False)]
             support, step["supporters"] = _add_to_host(
                 host, key, min(own, threshold**2) - (_SUPPORTS_FROM * threshold) ** 2, clock
             )
-            step["score"], step["peaks"][:] = np.sqrt(own + _OTHER_INCIDENTS * support), peaks
+            step["score"] = np.sqrt(own + _OTHER_INCIDENTS * support)
             is_due = step["score"] >= threshold and not incident["quiet_until"]
             if incident["quiet_until"] and clock >= incident["told_at"] + _WORSE_AFTER:
                 step["is_worse"] = _is_worse(incident, finding, call, kind, step["score"], threshold)
@@ -120,7 +123,7 @@ def _track(
         incident["worth"] = clock + 1 + DAY * (incident["notices"] > 0)
 
 
-@njit(cache=True)
+@inline
 def _is_worse(incident: Record, finding: Record, call: Record, kind: int, score: float, threshold: float) -> bool:
     if kind == incident["type"]:
         times = _WORSE if incident["notices"] == 1 else _WORSE_AGAIN
@@ -130,7 +133,7 @@ def _is_worse(incident: Record, finding: Record, call: Record, kind: int, score:
     return bool(_IS_TRANSFER[kind] and finding["surprise"] >= max(STRONG * threshold, incident["told_score"]))
 
 
-@njit(cache=True)
+@inline
 def _key(call: Record, kind: int, is_spread: bool) -> Key:
     if is_spread:
         return mix(call["side"], np.uint64(_SCAN if kind == Type.Scan.value else _SPREAD + kind))
@@ -139,7 +142,7 @@ def _key(call: Record, kind: int, is_spread: bool) -> Key:
     return mix(call["pair"], np.uint64(_SESSION if _IS_SESSION[kind] else _CALLS))
 
 
-@njit(cache=True)
+@inline
 def _is_apart(incidents: Table, seed: Key, key: Key, call: Record, began: float, kind: int) -> bool:
     """Guessing or a flood on another of a pair's ports is no part of the pair's beacon."""
     own = mix(call["relation"], np.uint64(_CALLS))
@@ -152,17 +155,17 @@ def _is_apart(incidents: Table, seed: Key, key: Key, call: Record, began: float,
     return slot >= 0 and not is_alike and _is_another_port(incidents[slot], call)
 
 
-@njit(cache=True)
+@inline
 def _is_another_port(incident: Record, call: Record) -> bool:
     return bool(incident["relation"] and incident["relation"] != call["relation"])
 
 
-@njit(cache=True)
+@inline
 def quiet_time(kind: int) -> float:
     return _QUIET_BEACON if kind == Type.Beacon.value else QUIET
 
 
-@njit(cache=True)
+@inline
 def _is_open(incident: Record, clock: float, began: float) -> bool:
     """`began` is when the finding's flow started: a long one is logged hours after that."""
     quiet = quiet_time(incident["type"])
@@ -170,7 +173,7 @@ def _is_open(incident: Record, clock: float, began: float) -> bool:
     return is_open
 
 
-@njit(cache=True)
+@inline
 def _raised(incidents: Table, seed: Key, key: Key, clock: float, began: float) -> int:
     """Return the slot of the open incident that has had a notice, or -1."""
     slot = find(incidents, key, seed)
@@ -178,7 +181,7 @@ def _raised(incidents: Table, seed: Key, key: Key, clock: float, began: float) -
     return slot if incident["key"] == key and incident["notices"] and _is_open(incident, clock, began) else -1
 
 
-@njit(cache=True)
+@inline
 def _wider_incident(
     incidents: Table, seed: Key, call: Record, began: float, kind: int, is_spread: bool, fed: int
 ) -> int:
@@ -197,7 +200,7 @@ def _wider_incident(
     return -1 if is_break_in else slot
 
 
-@njit(cache=True)
+@inline
 def _add_to_host(host: Record, key: Key, squared: float, clock: float) -> tuple[float, int]:
     """Keep the host's strongest recent incidents. Return the sum of the others' squared scores, and their number."""
     keys, times, scores = host["incidents"], host["times"], host["scores"]

@@ -1,6 +1,7 @@
 """IPv4 and IPv6 addresses as pairs of 64-bit numbers."""
 
 from collections.abc import Iterable
+from functools import lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 from socket import AF_INET, AF_INET6, inet_pton
 from struct import Struct
@@ -8,9 +9,11 @@ from struct import Struct
 import numpy as np
 from numpy.typing import NDArray
 
+from zeekml.compiled import inline, loop
 from zeekml.logs.flows import Addresses
 
 Network = IPv4Network | IPv6Network
+Ranges = NDArray[np.uint64]  # for each network, the halves of its first address and of its mask
 
 _IPV4_PREFIX = bytes(10) + b"\xff\xff"
 _HALVES = Struct(">QQ")
@@ -33,11 +36,26 @@ def format_address(address: np.void) -> str:
 
 
 def within(addresses: Addresses, networks: Iterable[Network]) -> NDArray[np.bool_]:
-    high, low = addresses["high"].copy(), addresses["low"].copy()
-    inside, in_first_block = np.zeros(len(addresses), bool), high == 0  # where IPv4 lies
-    for network in networks:
-        first_high, first_low = parse_address(str(network.network_address))
-        mask_high, mask_low = divmod(2**128 - network.num_addresses, 2**64)
-        matches = high & np.uint64(mask_high) == first_high if first_high or not mask_low else in_first_block
-        inside |= matches & (low & np.uint64(mask_low) == first_low) if mask_low else matches
+    return _within(addresses["high"].copy(), addresses["low"].copy(), ranges_of(tuple(networks)))
+
+
+@lru_cache(maxsize=4096)
+def ranges_of(networks: tuple[Network, ...]) -> Ranges:
+    rows = [(*parse_address(str(each[0])), *divmod(2**128 - each.num_addresses, 2**64)) for each in networks]
+    return np.array(rows, np.uint64).reshape(-1, 4)
+
+
+@loop
+def _within(high: NDArray[np.uint64], low: NDArray[np.uint64], ranges: Ranges) -> NDArray[np.bool_]:
+    inside = np.empty(len(high), np.bool_)
+    for row in range(len(high)):
+        inside[row] = is_within(high[row], low[row], ranges)
     return inside
+
+
+@inline
+def is_within(high: np.uint64, low: np.uint64, ranges: Ranges) -> bool:
+    is_inside = False
+    for row in range(len(ranges)):
+        is_inside |= (high & ranges[row, 2] == ranges[row, 0]) & (low & ranges[row, 3] == ranges[row, 1])
+    return is_inside

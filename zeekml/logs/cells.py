@@ -1,7 +1,6 @@
 """Lines of a delimited file, as text cells."""
 
 import csv
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import polars as pl
@@ -39,13 +38,11 @@ def split_cells(
     if not whole.any():
         return chunk.clear()
     body = text.filter(whole).str.join("\n").item().encode()
-    cells = _scan(body, separator, [pl.String] * width, dict.fromkeys(range(width), unset), columns)
+    cells = _scan(body, separator, width, dict.fromkeys(range(width), unset), columns)
     return cells.with_columns(chunk["line"].filter(whole))
 
 
-def split_clean_block(
-    block: Block, layout: Layout, columns: dict[str, int], numbers: Mapping[str, type[pl.DataType]], unset: str
-) -> pl.DataFrame | None:
+def split_clean_block(block: Block, layout: Layout, columns: dict[str, int], unset: str) -> pl.DataFrame | None:
     """Return the same cells without first cutting the block into lines, if it holds nothing but sound rows."""
     last = len(layout.names) - 1
     if (
@@ -54,12 +51,11 @@ def split_clean_block(
         or block.count(layout.separator) != block.size * last
     ):
         return None
-    numeric = {columns[name]: kind for name, kind in numbers.items() if name in columns}
-    types = [numeric.get(index, pl.String) for index in range(last + 1)]
-    # With the right number of separators in all, no row is too long unless another lacks its last cell.
-    nulls = dict.fromkeys(numeric.keys() | range(last), unset)
     try:
-        cells = _scan(block.data, layout.separator, types, nulls, columns | {"line": last})
+        # With the right number of separators in all, no row is too long unless another lacks its last cell.
+        cells = _scan(
+            block.data, layout.separator, last + 1, dict.fromkeys(range(last), unset), columns | {"line": last}
+        )
     except pl.exceptions.PolarsError:
         return None
     if len(cells) != block.size or cells["line"].has_nulls():
@@ -67,12 +63,10 @@ def split_clean_block(
     return cells.with_columns(line=pl.int_range(block.first, block.first + block.size, dtype=pl.UInt32))
 
 
-def _scan(
-    body: bytes, separator: str, types: Sequence[type[pl.DataType]], nulls: dict[int, str], columns: dict[str, int]
-) -> pl.DataFrame:
+def _scan(body: bytes, separator: str, width: int, nulls: dict[int, str], columns: dict[str, int]) -> pl.DataFrame:
     return pl.scan_csv(
-        body, has_header=False, separator=separator, quote_char=None, truncate_ragged_lines=True,
-        schema={str(index): kind for index, kind in enumerate(types)}, extra_columns="ignore",
+        body, has_header=False, separator=separator, quote_char=None, truncate_ragged_lines=True, encoding="utf8-lossy",
+        schema={str(index): pl.String for index in range(width)}, extra_columns="ignore",
         null_values={str(index): text for index, text in nulls.items()},
     ).select(pl.col(str(index)).alias(column) for column, index in columns.items()).collect()  # fmt: skip
 

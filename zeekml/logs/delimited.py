@@ -7,14 +7,14 @@ import polars as pl
 
 from zeekml.errors import ZeekmlError
 from zeekml.logs.cells import SEPARATORS, Layout, split_cells, split_clean_block, unquoted
-from zeekml.logs.columns import DEFAULT_ROW, INTERIM_PATHS, RAW, ZEEK_COLUMNS, ZEEK_TYPES, Names
+from zeekml.logs.columns import DEFAULT_ROW, INTERIM_PATHS, RAW, USED, ZEEK_COLUMNS, Names
 from zeekml.logs.damage import Damage
 from zeekml.logs.exports import has_decimal_commas, with_decimal_points
+from zeekml.logs.flows import Flows
 from zeekml.logs.lines import Block
+from zeekml.logs.plain_rows import read_tsv
 
 _MAX_TITLE_LINES = 50
-_NUMBER_TYPES = {"time": pl.Float64, "interval": pl.Float64, "port": pl.Int64, "count": pl.Int64}
-_NUMBERS = {name: _NUMBER_TYPES[kind] for name, kind in ZEEK_TYPES.items() if kind in _NUMBER_TYPES}
 # Comments, and rows of column names: files joined with cat have both in mid-stream.
 _COMMENT_START, _VALUE = r"^\s*#", r"\d[.:]\d+[.:]\d|\d{9}"  # every flow has a time or an address
 # Not every line that starts with #: a spreadsheet writes #N/A in a cell, and that row must be reported.
@@ -35,28 +35,38 @@ class DelimitedParser:
         self._headless: list[int] = []  # titles with so many cells and numbers that they must be flows
         self._refusal = "not a conn log: it has no header (#fields, or column names); with zeek-cut, add -m"
 
-    def parse(self, blocks: Iterable[Block]) -> Iterator[pl.DataFrame]:
-        for cells in self._split(blocks):
-            if self._layout and self._layout.quoted:
-                self._has_decimal_commas = self._has_decimal_commas or has_decimal_commas(cells, self._layout.separator)
-            yield with_decimal_points(cells) if self._has_decimal_commas else cells
-
-    def _split(self, blocks: Iterable[Block]) -> Iterator[pl.DataFrame]:
+    def parse(self, blocks: Iterable[Block]) -> Iterator[pl.DataFrame | Flows]:
+        """Plain rows come as flows."""
         for block in blocks:
-            if (cells := self._clean_cells(block)) is not None:
-                yield cells
-                continue
-            chunk, start = block.lines, 0
-            for index in (chunk["text"].str.contains(_COMMENT_START) | ~chunk["text"].str.contains(_VALUE)).arg_true():
-                text = chunk["text"][index].strip()
-                layout = _named_layout(text, self._names)
-                if layout or _COMMENT.match(text):
-                    yield from self._rows(chunk[start:index])
-                    self._follow(text, layout)
-                    start = index + 1
-            yield from self._rows(chunk[start:])
+            flows, rest = self._plain_rows(block) or (None, block)
+            if flows is not None:
+                yield flows
+            for cells in self._split(rest) if rest.data else ():
+                if self._layout and self._layout.quoted and not self._has_decimal_commas:
+                    self._has_decimal_commas = has_decimal_commas(cells, self._layout.separator)
+                yield with_decimal_points(cells) if self._has_decimal_commas else cells
         if self._layout is None:
             raise ZeekmlError(f"{self._name}: {self._refusal}")
+
+    def _plain_rows(self, block: Block) -> tuple[Flows, Block] | None:
+        if not self._layout or self._layout.quoted or self._in_other_log or self._unset != "-":
+            return None
+        columns = self._used(self._layout)
+        return read_tsv(block, columns, len(self._layout.names)) if columns.keys() <= {*USED, "_path"} else None
+
+    def _split(self, block: Block) -> Iterator[pl.DataFrame]:
+        if (cells := self._clean_cells(block)) is not None:
+            yield cells
+            return
+        chunk, start = block.lines, 0
+        for index in (chunk["text"].str.contains(_COMMENT_START) | ~chunk["text"].str.contains(_VALUE)).arg_true():
+            text = chunk["text"][index].strip()
+            layout = _named_layout(text, self._names)
+            if layout or _COMMENT.match(text):
+                yield from self._rows(chunk[start:index])
+                self._follow(text, layout)
+                start = index + 1
+        yield from self._rows(chunk[start:])
 
     def _follow(self, text: str, layout: Layout | None) -> None:
         if directive := re.fullmatch(r"#(path|unset_field)\W(.*)", text):
@@ -110,11 +120,9 @@ class DelimitedParser:
         return chunk.clear()
 
     def _clean_cells(self, block: Block) -> pl.DataFrame | None:
-        if self._layout is None or self._in_other_log or not block.data:
+        if self._layout is None or self._in_other_log:
             return None
-        # Only Zeek's own logs are sure to hold plain numbers. An export's are read as text, and converted from that.
-        numbers = _NUMBERS if not self._layout.quoted and re.match(rb"\d+\.\d+\t", block.data) else {}
-        return split_clean_block(block, self._layout, self._used(self._layout), numbers, self._unset)
+        return split_clean_block(block, self._layout, self._used(self._layout), self._unset)
 
     def _used(self, layout: Layout) -> dict[str, int]:
         return self._names.choose(tuple(layout.names))

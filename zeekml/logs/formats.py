@@ -23,8 +23,11 @@ from zeekml.logs.frames import parse_parquet
 from zeekml.logs.json_arrays import as_lines
 from zeekml.logs.json_lines import parse_json
 from zeekml.logs.lines import Block, read_blocks
+from zeekml.logs.plain_rows import read_json
 from zeekml.logs.rows import check_rows
 from zeekml.logs.times import find_mangling
+
+Cells = pl.DataFrame | Flows  # rows that are yet to be checked, or plain ones that have been
 
 _CAPTURE = "this is a packet capture (pcap), not a conn log; make one with: zeek -r FILE"
 _CAPTURE_STARTS = tuple(map(bytes.fromhex, ("d4c3b2a1", "a1b2c3d4", "4d3cb2a1", "a1b23c4d", "0a0d0d0a")))
@@ -41,7 +44,7 @@ def read_flows(
     return check_tables((_read_cells_ahead if ahead else _read_cells)(file, name, damage, names), name, damage, names)
 
 
-def _read_cells_ahead(file: io.BufferedReader, name: str, damage: Damage, names: Names) -> Iterator[pl.DataFrame]:
+def _read_cells_ahead(file: io.BufferedReader, name: str, damage: Damage, names: Names) -> Iterator[Cells]:
     """Damage travels with the cells, so that it is counted in order however far ahead the parser is."""
     found = Damage()
     try:
@@ -52,14 +55,15 @@ def _read_cells_ahead(file: io.BufferedReader, name: str, damage: Damage, names:
         damage.add(found)
 
 
-def check_tables(tables: Iterable[pl.DataFrame], name: str, damage: Damage, names: Names) -> Iterator[Flows]:
+def check_tables(tables: Iterable[Cells], name: str, damage: Damage, names: Names) -> Iterator[Flows]:
     count = 0
     for cells in _restored(tables, name, damage, names):
-        flows = check_rows(cells, name, damage)
-        if "ts" in cells and cells["ts"].dtype == pl.String and (cause := find_mangling(cells["ts"], flows)):
-            raise ZeekmlError(f"{name}: {cause}")
-        if not count and len(flows) and not ("orig_pkts" in cells and cells["orig_pkts"].count()):
-            damage.partial.add(1, [Problem(name, 0, "without orig_pkts, long busy connections go unnoticed")])
+        flows = _checked(cells, name, damage)
+        if isinstance(cells, pl.DataFrame):
+            if "ts" in cells and cells["ts"].dtype == pl.String and (cause := find_mangling(cells["ts"], flows)):
+                raise ZeekmlError(f"{name}: {cause}")
+            if not count and len(flows) and not ("orig_pkts" in cells and cells["orig_pkts"].count()):
+                damage.partial.add(1, [Problem(name, 0, "without orig_pkts, long busy connections go unnoticed")])
         count += len(flows)
         if damage.skipped.count > max(count, _GIVE_UP_AFTER):
             break
@@ -83,8 +87,8 @@ def parse_lines(header: str, text: str, name: str, first_line: int, damage: Dama
     is_json = not header and rows.lines["text"].str.contains(_JSON_RECORD).any()
     try:
         parser = DelimitedParser(name, found, names)
-        tables = [parse_json(rows.lines, name, found, names)] if is_json else parser.parse([heading, rows])
-        parts = [check_rows(cells, name, found) for cells in _restored(tables, name, found, names)]
+        tables = [_json_cells(rows, name, found, names)] if is_json else parser.parse([heading, rows])
+        parts = [_checked(cells, name, found) for cells in _restored(tables, name, found, names)]
         if found.other_records and not parts and not is_json:
             raise ZeekmlError("not a conn log")
     except ZeekmlError as error:
@@ -123,13 +127,26 @@ def is_bundle(head: bytes) -> bool:
     return head.startswith(b"PK\x03\x04") or head[257:262] == b"ustar"
 
 
-def _restored(tables: Iterable[pl.DataFrame], name: str, damage: Damage, names: Names) -> Iterator[pl.DataFrame]:
+def _checked(cells: Cells, name: str, damage: Damage) -> Flows:
+    return check_rows(cells, name, damage) if isinstance(cells, pl.DataFrame) else cells
+
+
+def _json_cells(block: Block, name: str, damage: Damage, names: Names) -> Cells:
+    flows = read_json(block) if names.is_plain else None
+    return parse_json(block.lines, name, damage, names) if flows is None else flows
+
+
+def _restored(tables: Iterable[Cells], name: str, damage: Damage, names: Names) -> Iterator[Cells]:
     for table in tables:
-        if len(table) and len(cells := restore_cells(table, damage, lambda raw: parse_json(raw, name, damage, names))):
+        if not isinstance(table, pl.DataFrame):
+            yield table
+        elif len(table) and len(
+            cells := restore_cells(table, damage, lambda raw: parse_json(raw, name, damage, names))
+        ):
             yield cells
 
 
-def _read_cells(file: io.BufferedReader, name: str, damage: Damage, names: Names) -> Iterator[pl.DataFrame]:
+def _read_cells(file: io.BufferedReader, name: str, damage: Damage, names: Names) -> Iterator[Cells]:
     if file.peek(4).startswith(b"PAR1"):
         yield from parse_parquet(file, name, names)
         return
@@ -149,10 +166,11 @@ def _read_cells(file: io.BufferedReader, name: str, damage: Damage, names: Names
             if damage.skipped.count:
                 return
             raise ZeekmlError(f"{name}: the file is empty")
-        head, blocks = first.lines, chain([first], blocks)
+        head = first.lines
         if head["text"].str.contains(_JSON_RECORD).any() or head["text"][0].lstrip().startswith('{"'):
-            yield from (parse_json(block.lines, name, damage, names) for block in blocks)
+            yield parse_json(head, name, damage, names)  # its cells show what the log lacks
+            yield from (_json_cells(block, name, damage, names) for block in blocks)
         elif head["text"].str.contains(r'^[^{]+[ \t]\{"(ts|_path)":.*\}\s*$').all():
             raise ZeekmlError(f"{name}: text stands before each record, as from syslog; remove it: sed 's/^[^{{]*//'")
         else:
-            yield from DelimitedParser(name, damage, names).parse(blocks)
+            yield from DelimitedParser(name, damage, names).parse(chain([first], blocks))

@@ -4,10 +4,10 @@ import io
 import re
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
-from zeekml.logs.lines import MAX_LINE_CHARACTERS
+from zeekml.compiled import loop
+from zeekml.logs.lines import MAX_LINE_BYTES
 
 _NOT_LINES = re.compile(rb"(?:\xef\xbb\xbf)?\s*(\[\s*[{\]]|\{[ \t]*[\r\n])")
 # Elasticsearch's, Splunk's and Azure's names for the list of records.
@@ -27,18 +27,18 @@ class _RecordLines(io.BufferedIOBase):
         self._unfinished = 0  # bytes of the latest record
 
     def read1(self, size: int = -1) -> bytes:
-        while self._unfinished < MAX_LINE_CHARACTERS / 2 and (piece := self._stream.read1(size)):
+        while self._unfinished < MAX_LINE_BYTES / 2 and (piece := self._stream.read1(size)):
             if lines := _cut(np.frombuffer(piece, np.uint8), self._in_lists, self._state).tobytes():
                 self._unfinished = len(lines) - lines.rfind(b"\n") - 1 + self._unfinished * (b"\n" not in lines)
                 return lines
-        if self._unfinished >= MAX_LINE_CHARACTERS / 2:
+        if self._unfinished >= MAX_LINE_BYTES / 2:
             raise EOFError("the record does not end, as when a quote or a brace is lost, so the rest is not read")
         if self._state[1] and not self._state[0]:
             raise EOFError("the list of records is not closed")
         return b""
 
 
-@njit(cache=True, nogil=True)
+@loop
 def _cut(text: NDArray[np.uint8], in_lists: bool, state: NDArray[np.int64]) -> NDArray[np.uint8]:
     """Copy the outermost objects, or with `in_lists` the outermost ones within a list."""
     depth, lists, quoted, escaped = state

@@ -3,7 +3,6 @@
 import codecs
 import io
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -12,54 +11,56 @@ import polars as pl
 from zeekml.errors import ZeekmlError
 from zeekml.logs.damage import Damage
 
-MAX_LINE_CHARACTERS = 1_000_000
+MAX_LINE_BYTES = 1_000_000
 _PIECE_BYTES = 2**17
 _BLOCK_BYTES = 6_000_000
 _BLOCK_LINES = 100_000
 _FIRST_BLOCK_LINES = 256  # few, since putting files in order reads only this block
 
 
-@dataclass(frozen=True)
 class Block:
-    data: bytes  # valid UTF-8, in which every line ends with a line feed
-    first: int  # the number of its first line
+    def __init__(self, data: bytes, first: int, size: int | None = None) -> None:
+        """Every line of `data` ends with a line feed. `first` is the first one's number, and `size` counts them."""
+        self.data, self.first = data, first
+        self.size = self.count("\n") if size is None else size
 
     def count(self, character: str) -> int:
-        return int(np.count_nonzero(np.frombuffer(self.data, np.uint8) == ord(character)))
-
-    @cached_property
-    def size(self) -> int:
-        return self.count("\n")
+        return _count(self.data, character)
 
     @cached_property
     def lines(self) -> pl.DataFrame:
         """`line` (its number) and `text`, without blank lines."""
-        text = pl.Series("text", [self.data.decode()]).str.split("\n").explode()
+        text = pl.Series("text", [self.data.decode(errors="replace")]).str.split("\n").explode()
         return text.to_frame().with_row_index("line", self.first).filter(pl.col("text").str.contains(r'[^\s,;|"]'))
 
 
 def read_blocks(stream: io.BufferedIOBase, name: str, damage: Damage) -> Iterator[Block]:
     """The first block holds a line that is not blank."""
-    decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")("replace"), translate=True)
-    parts, unfinished, first, line, started, ended = list[bytes](), "", 1, 1, False, False
+    parts, size, unfinished, first, line, started, ended = list[memoryview](), 0, b"", 1, 1, False, False
     while not ended:
         try:
             ended = not (piece := stream.read1(_PIECE_BYTES))
-            text = unfinished + decoder.decode(piece, ended)
+            text = unfinished + piece
         except Exception as error:  # each decompressor raises errors of its own
             damage.skipped.add_lines(name, [line], f"the file is cut short or corrupt here ({error})")
-            text, ended = "", True
-        if len(text) > MAX_LINE_CHARACTERS and text.find("\n", 0, MAX_LINE_CHARACTERS + 1) < 0:
+            text, ended = b"", True
+        held = b"\r" * (text.endswith(b"\r") and not ended)  # its line feed may follow
+        if b"\r" in text:
+            text = text.removesuffix(held).replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+        if len(text) > MAX_LINE_BYTES and text.find(b"\n", 0, MAX_LINE_BYTES + 1) < 0:
             raise ZeekmlError(
-                f"{name}:{line}: the line is over the limit of {MAX_LINE_CHARACTERS:,} characters; a conn log has "
+                f"{name}:{line}: the line is over the limit of {MAX_LINE_BYTES:,} bytes; a conn log has "
                 "one short line for each flow"
             )
-        text += "\n" * (ended and bool(text))
-        cut = text.rfind("\n") + 1
-        parts.append(text[:cut].encode())
-        unfinished, line = text[cut:], line + Block(parts[-1], line).size
-        full = sum(map(len, parts)) >= _BLOCK_BYTES or line - first >= (_BLOCK_LINES if started else _FIRST_BLOCK_LINES)
-        if ended or full:
-            block, parts, first = Block(b"".join(parts), first), [], line
+        text = (text.removeprefix(codecs.BOM_UTF8) if line == 1 else text) + b"\n" * (ended and bool(text))
+        parts.append(memoryview(text)[: (cut := text.rfind(b"\n") + 1)])
+        unfinished, size, line = text[cut:] + held, size + cut, line + _count(text, "\n")
+        if ended or size >= _BLOCK_BYTES or line - first >= (_BLOCK_LINES if started else _FIRST_BLOCK_LINES):
+            block = Block(b"".join(parts), first, line - first)
+            parts, size, first = [], 0, line
             if started := started or len(block.lines) > 0:
                 yield block
+
+
+def _count(data: bytes, character: str) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))

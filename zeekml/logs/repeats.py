@@ -1,34 +1,23 @@
 """Recognising rows that tell of a connection already read: copies, and other sensors' records of it."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from zeekml.compiled import loop
 from zeekml.logs.flows import FLOW, Flows, Proto
-from zeekml.tables import Key, Table, claim, mix, new_table
+from zeekml.tables import AHEAD, Key, Table, claim, expect, hash_weights, mix, new_table, weigh
 
 COPY, OTHER_SENSOR = 1, 2
 CAUSES = {COPY: "a copy of an earlier row", OTHER_SENSOR: "another sensor's record of the same connection"}
 _SKEW, _JITTER = 0.9, 0.0005  # seconds between two sensors' clocks, and between the durations that they measure
 _MOST_SENSORS = 4  # more rows than this in a row are a client that keeps one port
 _OFTEN, _SOME = 0.01, 5
-_WEIGHTS = np.random.default_rng(0).integers(2**63, size=FLOW.itemsize // 4 - 2, dtype=np.uint64) * 2 + 1
+_WEIGHTS = hash_weights(FLOW.itemsize // 4 - 2, seed=0)
 
 
 def fingerprints(flows: Flows) -> NDArray[np.uint64]:
     """Return a hash of each flow's content, without its place. Saved runs hold these, so it cannot change."""
-    return _weigh(flows.view(np.uint32).reshape(len(flows), flows.itemsize // 4), _WEIGHTS)
-
-
-@njit(cache=True, nogil=True)
-def _weigh(words: NDArray[np.uint32], weights: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    sums = np.empty(len(words), np.uint64)
-    for row in range(len(words)):
-        total = np.uint64(0)
-        for place in range(len(weights)):
-            total += np.uint64(words[row, place]) * weights[place]
-        sums[row] = total
-    return sums
+    return weigh(flows.view(np.uint32).reshape(len(flows), flows.itemsize // 4), _WEIGHTS)
 
 
 class Repeats:
@@ -63,14 +52,25 @@ class Repeats:
         return causes
 
 
-@njit(cache=True, nogil=True)
+@loop
 def _find(
     flows: Flows, prints: NDArray[np.uint64], known: NDArray[np.bool_], rows: Table, connections: Table, read: int
 ) -> tuple[NDArray[np.uint8], NDArray[np.int64], NDArray[np.bool_]]:
     """Return the copies, how many like rows came just before each row, and whether another file has its double."""
     causes, earlier, seed = np.zeros(len(flows), np.uint8), np.zeros(len(flows), np.int64), np.uint64(0)
     is_certain = np.zeros(len(flows), np.bool_)
+    keys = np.empty(len(flows), np.uint64)
     for row in range(len(flows)):
+        flow = flows[row]
+        ports = np.uint64(flow["orig_p"]) << np.uint64(24) | np.uint64(flow["resp_p"]) << np.uint64(8)
+        key: Key = ports | np.uint64(flow["proto"])
+        for address in (flow["orig_h"], flow["resp_h"]):
+            key = mix(mix(key, address["high"]), address["low"])
+        keys[row] = key
+    for row in range(len(flows)):
+        if row + 2 * AHEAD < len(flows):
+            expect(rows, prints[row + AHEAD], prints[row + 2 * AHEAD], seed)
+            expect(connections, keys[row + AHEAD], keys[row + 2 * AHEAD], seed)
         flow = flows[row]
         if not known[row] or flow["interim"]:
             continue
@@ -78,11 +78,7 @@ def _find(
         causes[row], entry["worth"] = COPY * (entry["worth"] > 0), read + row + 1
         if causes[row] or not (flow["orig_p"] or flow["proto"] not in (Proto.TCP.value, Proto.UDP.value)):
             continue
-        ports = np.uint64(flow["orig_p"]) << np.uint64(24) | np.uint64(flow["resp_p"]) << np.uint64(8)
-        key: Key = ports | np.uint64(flow["proto"])
-        for address in (flow["orig_h"], flow["resp_h"]):
-            key = mix(mix(key, address["high"]), address["low"])
-        last = connections[claim(connections, key, seed, False)]
+        last = connections[claim(connections, keys[row], seed, False)]
         end, size = flow["ts"] + flow["duration"], flow["orig_bytes"] + flow["resp_bytes"]
         is_alike = max(abs(flow["ts"] - last["ts"]), abs(end - last["end"])) <= _SKEW and last["worth"] > 0
         # Two sensors never agree to the microsecond, but one Zeek can log the same packets as several connections.

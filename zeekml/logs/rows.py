@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
@@ -18,12 +18,31 @@ from zeekml.units import DAY
 
 # As Zeek, R, pandas and SQL write it.
 UNSET_TEXT = ("", "-", "(empty)", "NA", "<NA>", "NaN", "nan", "NaT", "None", "null", "NULL", "\\N")
-_COUNTS = ("orig_bytes", "resp_bytes", "orig_pkts", "resp_pkts", "orig_ip_bytes", "resp_ip_bytes", "missed_bytes")
-_MAX_COUNT = 1e15  # a petabyte; counters that wrapped give 2^63 and more
-_MAX_DURATION = 1000 * DAY
-_YEAR_1990, _YEAR_2200 = 631152000.0, 7258118400.0
+COUNTS = ("orig_bytes", "resp_bytes", "orig_pkts", "resp_pkts", "orig_ip_bytes", "resp_ip_bytes", "missed_bytes")
+MAX_COUNT = 1e15  # a petabyte; counters that wrapped give 2^63 and more
+MAX_DURATION = 1000 * DAY
+YEAR_1990, YEAR_2200 = 631152000.0, 7258118400.0
 _HASH_SEED = secrets.randbits(63)  # so that no log can be made to collide
 _BOOLEANS = {"t": 1, "true": 1, "1": 1, "1.0": 1, "f": 0, "false": 0, "0": 0, "0.0": 0, "": UNSET}
+
+
+class Word(NamedTuple):
+    """A column that has few different values."""
+
+    field: str
+    parse: Callable[[str], Any]
+    expected: str
+
+
+WORDS = {
+    "proto": Word("proto", lambda text: Proto[text.upper()], "tcp, udp, icmp or unknown_transport"),
+    "conn_state": Word("conn_state", lambda text: State[text.upper()], "a state"),
+    # Zeek lists a connection's services in no fixed order.
+    "service": Word("service", lambda text: min(text.lower().split(",")).encode("ascii", "replace"), "a service"),
+    "history": Word("history", lambda text: text.encode("ascii", "replace"), "a history"),
+    **{name: Word(name, lambda text: _BOOLEANS[text.lower()], "T or F") for name in ("local_orig", "local_resp")},
+    INTERIM: Word("interim", lambda text: _BOOLEANS[text.lower()] == 1, "T or F"),
+}
 
 
 def check_rows(cells: pl.DataFrame, name: str, damage: Damage) -> Flows:
@@ -35,20 +54,14 @@ def check_rows(cells: pl.DataFrame, name: str, damage: Damage) -> Flows:
         rows.addresses(f"id.{field}", flows[field])
     flows["orig_p"] = rows.ports("id.orig_p", unset=0.0)
     flows["resp_p"] = rows.ports("id.resp_p", unset=np.nan)
-    flows["proto"] = rows.words("proto", "proto", _protocol, "tcp, udp, icmp or unknown_transport")
-    flows["conn_state"] = rows.words("conn_state", "conn_state", lambda text: State[text.upper()], "a state")
-    flows["service"] = rows.words("service", "service", _service, "a service")
-    flows["history"] = rows.words("history", "history", lambda text: text.encode("ascii", "replace"), "a history")
-    for field in ("local_orig", "local_resp"):
-        flows[field] = rows.words(field, field, lambda text: _BOOLEANS[text.lower()], "T or F")
-    if INTERIM in cells and cells[INTERIM].count():
-        flows["interim"] = rows.words(INTERIM, "interim", lambda text: _BOOLEANS[text.lower()] == 1, "T or F")
+    for column, word in WORDS.items():
+        flows[word.field] = rows.words(column, word)
     flows["uid"] = rows.uids()
-    amounts = {"duration": rows.durations(), **{field: rows.numbers(field, unset=0.0) for field in _COUNTS}}
-    for field in _COUNTS:  # 2.305 may be a spreadsheet's 2305
+    amounts = {"duration": rows.durations(), **{field: rows.numbers(field, unset=0.0) for field in COUNTS}}
+    for field in COUNTS:  # 2.305 may be a spreadsheet's 2305
         rows.reject(amounts[field] != np.floor(amounts[field]), field, "a whole number")
     for field, values in amounts.items():
-        flows[field] = rows.possible(field, values, _MAX_DURATION if field == "duration" else _MAX_COUNT)
+        flows[field] = rows.possible(field, values, MAX_DURATION if field == "duration" else MAX_COUNT)
     # Zeek writes microseconds; JSON has more digits, and every form must give the same scores.
     flows["duration"] = flows["duration"].round(6)
     flows["line"] = cells["line"].to_numpy()
@@ -105,19 +118,19 @@ class Rows:
         seconds = epoch_seconds(self.numbers("ts", unset=np.nan))
         if np.isnan(seconds).any():
             seconds = np.where(np.isnan(seconds), parse_dates(self._column("ts").str.strip_chars()), seconds)
-        valid = (seconds >= 0) & (seconds < _YEAR_2200)
+        valid = (seconds >= 0) & (seconds < YEAR_2200)
         self.reject(~valid, "ts", "a time: an epoch time, or year first and with seconds, as 2025-08-04T21:41:14Z")
         # A capture's clock may start at 0, but then it does so for all its rows.
-        if np.count_nonzero(ancient := seconds < _YEAR_1990) < np.count_nonzero(valid) / 2:
+        if np.count_nonzero(ancient := seconds < YEAR_1990) < np.count_nonzero(valid) / 2:
             self.reject(ancient, "ts", "within decades of the rows around it")
         return np.where(valid, seconds, 0.0).round(6)
 
     def addresses(self, column: str, out: Addresses) -> None:
         self.reject(read_addresses(self._column(column), out), column, "an address")
 
-    def words(self, column: str, field: str, parse: Callable[[str], Any], expected: str) -> NDArray[Any]:
-        values, bad = _parse_distinct(self._column(column), parse, FLOW[field])
-        self.reject(bad, column, expected)
+    def words(self, column: str, word: Word) -> NDArray[Any]:
+        values, bad = _parse_distinct(self._column(column), word.parse, FLOW[word.field])
+        self.reject(bad, column, word.expected)
         return values
 
     def uids(self) -> NDArray[np.bytes_]:
@@ -165,18 +178,14 @@ def _parse_distinct(
     first = first[hashes.to_numpy()[first].argsort()]
     distinct, codes = text.gather(first).fill_null(""), hashes.to_numpy()[first].searchsorted(hashes.to_numpy())
     values, bad = np.zeros(len(distinct), dtype).tolist(), np.zeros(len(distinct), bool)
-    for index, word in enumerate(map(str.strip, distinct.to_list())):
+    for index, word in enumerate(distinct.to_list()):
         try:
-            values[index] = parse("" if word in UNSET_TEXT else word)
+            values[index] = parse_word(parse, word)
         except KeyError, ValueError:
             bad[index] = True
     return np.array(values, dtype).take(codes), bad.take(codes)
 
 
-def _protocol(text: str) -> Proto:
-    return Proto[text.upper()]
-
-
-def _service(text: str) -> bytes:
-    # Zeek lists a connection's services in no fixed order.
-    return min(text.lower().split(",")).encode("ascii", "replace")
+def parse_word(parse: Callable[[str], Any], text: str) -> Any:
+    """Raise KeyError or ValueError if it is not such a word."""
+    return parse("" if (word := text.strip()) in UNSET_TEXT else word)

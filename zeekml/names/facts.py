@@ -14,7 +14,7 @@ from zeekml.logs.locality import ON_LINK, PRIVATE, parse_networks
 from zeekml.logs.named_flows import NAME_WORDS, to_words
 from zeekml.logs.rows import Rows, read_addresses
 from zeekml.names.domains import Name, cleaned, read_name
-from zeekml.tables import Table
+from zeekml.tables import Table, hash_weights, weigh
 
 _CONNECTION = ("ts", "uid", "id.orig_h", "id.resp_h")
 # The columns that are read from each log.
@@ -34,7 +34,7 @@ _MOST_ANSWERS = 32
 _NO_ERROR, _NO_SUCH_NAME = "0", "3"
 _ADDRESS_RECORDS = ("1", "28", "64", "65")  # A, AAAA, SVCB and HTTPS
 _ROOMY_RECORDS = ("5", "10", "15", "16", "25", "65399")  # CNAME, NULL, MX, TXT, KEY and iodine's own
-_UID_WEIGHTS = np.random.default_rng(1).integers(2**63, size=MAX_UID_BYTES // 4, dtype=np.uint64) * 2 + 1
+_UID_WEIGHTS = hash_weights(MAX_UID_BYTES // 4, seed=1)
 
 
 class Kind(IntEnum):
@@ -66,8 +66,7 @@ FACT = np.dtype(
 
 def uid_keys(uids: NDArray[np.bytes_]) -> NDArray[np.uint64]:
     words = uids.astype(f"S{MAX_UID_BYTES}").view(np.uint32).reshape(len(uids), len(_UID_WEIGHTS))
-    keys: NDArray[np.uint64] = np.einsum("ij,j->i", words, _UID_WEIGHTS)
-    return keys
+    return weigh(words, _UID_WEIGHTS)
 
 
 def read_facts(log: str, cells: pl.DataFrame, name: str, damage: Damage) -> Table:

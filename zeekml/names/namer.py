@@ -3,9 +3,9 @@
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from zeekml.compiled import inline, loop
 from zeekml.logs.flows import Flows, ends, join
 from zeekml.logs.named_flows import HOST_NAME_WORDS, NAME_WORDS, NAMING, QUERY_AMOUNTS, Evidence, Namings, with_names
 from zeekml.names.facts import FACT, Kind, uid_keys
@@ -66,7 +66,7 @@ class Namer:
         return with_names(flows, namings)
 
 
-@njit(cache=True, nogil=True)
+@loop
 def _name_flows(
     tables: Tables,
     seed: Key,
@@ -111,7 +111,7 @@ def _name_flows(
             naming["resp_machine"] = _read_lease(parties, seed, flow["resp_h"], flow["ts"], naming["resp_name"])
 
 
-@njit(cache=True)
+@inline
 def _name_peer(
     texts: Table,
     answers: Table,
@@ -157,7 +157,7 @@ def _name_peer(
     return np.uint64(0)
 
 
-@njit(cache=True)
+@inline
 def _note_query(links: Table, asked: Table, parties: Table, seed: Key, connection: Record, fact: Record) -> None:
     host, server, ts, domain = _key(fact["host"]), _key(fact["server"]), fact["ts"], fact["domain"]
     asker = parties[_touch(parties, host, seed, ts)]
@@ -194,7 +194,7 @@ def _note_query(links: Table, asked: Table, parties: Table, seed: Key, connectio
     connection["failed_names"] += weight * fact["is_failed"]
 
 
-@njit(cache=True)
+@inline
 def _note_answer(answers: Table, links: Table, seed: Key, fact: Record) -> None:
     address, server, ts = _key(fact["address"]), _key(fact["server"]), fact["ts"]
     links[_touch(links, mix(mix(_LED, fact["domain"]), address), seed, ts)]["server"] = server
@@ -209,7 +209,7 @@ def _note_answer(answers: Table, links: Table, seed: Key, fact: Record) -> None:
         servers[0] = server
 
 
-@njit(cache=True)
+@inline
 def _note_lease(party: Record, fact: Record) -> None:
     is_vacant = not party["machine"] or fact["ts"] > party["leased"] + _LEASE_LASTS
     if fact["uid"] or is_vacant:
@@ -218,7 +218,7 @@ def _note_lease(party: Record, fact: Record) -> None:
         party["machine"], party["leased"] = fact["uid"], fact["ts"]
 
 
-@njit(cache=True)
+@inline
 def _read_lease(parties: Table, seed: Key, address: Record, start: float, name: NDArray[np.uint64]) -> Key:
     party = parties[_look_up(parties, _key(address), seed)]
     if not party["leased"] or start > party["leased"] + _LEASE_LASTS:
@@ -227,31 +227,31 @@ def _read_lease(parties: Table, seed: Key, address: Record, start: float, name: 
     return party["machine"]
 
 
-@njit(cache=True)
+@inline
 def _is_resolver(parties: Table, seed: Key, server: Key) -> bool:
     return bool(parties[_look_up(parties, server, seed)]["domains"] >= _RESOLVER_DOMAINS)
 
 
-@njit(cache=True)
+@inline
 def _key(address: Record) -> Key:
     return mix(mix(np.uint64(0), address["high"]), address["low"])
 
 
-@njit(cache=True)
+@inline
 def _look_up(table: Table, key: Key, seed: Key) -> int:
     """Return the key's slot, or the blank one."""
     slot = find(table, key, seed)
     return slot if table[slot]["key"] == key else -1
 
 
-@njit(cache=True)
+@inline
 def _touch(table: Table, key: Key, seed: Key, ts: float) -> int:
     slot = claim(table, key, seed, False)
     table[slot]["worth"] = max(table[slot]["worth"], ts + 1)
     return slot
 
 
-@njit(cache=True)
+@inline
 def _is_first(table: Table, key: Key, seed: Key, ts: float) -> bool:
     entry = table[claim(table, key, seed, False)]
     is_first: bool = not entry["worth"] or abs(ts - entry["worth"]) > _ASKED_LATELY
@@ -259,7 +259,7 @@ def _is_first(table: Table, key: Key, seed: Key, ts: float) -> bool:
     return is_first
 
 
-@njit(cache=True)
+@inline
 def _copy(words: NDArray[np.uint64], out: NDArray[np.uint64]) -> None:
     for place in range(len(out)):
         out[place] = words[place]

@@ -4,13 +4,14 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
+from zeekml.compiled import loop
 from zeekml.logs.flows import Direction
 from zeekml.models.kinds import COUNTERS
-from zeekml.scoring.findings import NOTABLE, Scored, excess, length, write_findings
+from zeekml.scoring.findings import NOTABLE, Rows, Scored, one_excess, write_findings
 from zeekml.summaries.measures import PLACES
 from zeekml.summaries.summariser import Summaries
+from zeekml.tables import Table
 
 _FROM_INSIDE = (Direction.OUTBOUND, Direction.INTERNAL)
 
@@ -56,6 +57,7 @@ _FLOOD, _BEACON = map(list(GROUPS).index, ("flood", "beacon"))
 # Times a rate's unit. Outsiders knock all day, and programs retry a service that they know, or call it in bursts.
 _RETRIES, _FAMILIAR = 10, 2
 _BEACON_BURST = 6
+_COUNT, _BURST = len(GROUPS), PLACES["burst"]
 
 
 @dataclass(frozen=True)
@@ -63,27 +65,41 @@ class Counters:
     errors_of_one: dict[str, float] = field(default_factory=lambda: {n: g.error_of_one for n, g in GROUPS.items()})
 
     def score(self, summaries: Summaries) -> Scored:
-        observed, usual = (values.take(_MEASURES, axis=1) for values in (summaries.observed, summaries.usual))
-        errors, by_group = self._surprises(summaries, observed, usual)
-        rows, groups = np.nonzero(by_group >= NOTABLE)
-        reasons = errors[rows] * _MEMBERS[groups], observed[rows], usual[rows]
-        findings = write_findings(COUNTERS, rows, by_group[rows, groups], _MEASURES, *reasons)
+        errors_of_one = np.array([self.errors_of_one[name] for name in GROUPS], np.float32)
+        amounts = summaries.observed, summaries.usual
+        errors, by_group, highest = _surprises(summaries.calls, summaries.facts, *amounts, errors_of_one)
+        notable = np.flatnonzero(highest >= NOTABLE)
+        places, groups = np.nonzero(by_group.take(notable, axis=0) >= NOTABLE)
+        rows = notable[places]
+        blame = errors.take(rows, axis=0) * _MEMBERS.take(groups, axis=0)
+        reasons = (values.take(rows, axis=0).take(_MEASURES, axis=1) for values in amounts)
+        findings = write_findings(COUNTERS, rows, by_group[rows, groups], _MEASURES, blame, *reasons)
         findings["is_burst"] = _IS_BURST[groups]
-        return Scored(findings, np.arange(len(by_group)), by_group.max(1, keepdims=True))
+        return Scored(findings, np.arange(len(highest)), highest[:, None])
 
-    def _surprises(
-        self, summaries: Summaries, observed: NDArray[np.float32], usual: NDArray[np.float32]
-    ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-        """Return each counter's excess, and each group's surprise."""
-        calls, facts = summaries.calls, summaries.facts
-        is_retry = (facts["failed_share"] > 0.5) & ((calls["direction"] == Direction.INBOUND) | facts["is_familiar"])
-        leeway = np.select([is_retry, facts["is_familiar"] & ~calls["is_access"]], [_RETRIES, _FAMILIAR], 1)
-        errors = excess(
-            observed, usual, np.where(_MEMBERS[_FLOOD], _UNITS * leeway.astype(np.float32)[:, None], _UNITS)
+
+@loop
+def _surprises(calls: Table, all_facts: Table, observed: Rows, usual: Rows, errors_of_one: Rows) -> tuple[Rows, ...]:
+    """Return each counter's excess, each group's surprise, and the highest of those."""
+    errors, by_group = np.empty((len(calls), len(_MEASURES)), np.float32), np.empty((len(calls), _COUNT), np.float32)
+    highest = np.zeros(len(calls), np.float32)
+    for row in range(len(calls)):
+        call, facts = calls[row], all_facts[row]
+        is_retry = facts["failed_share"] > 0.5 and (
+            call["direction"] == Direction.INBOUND.value or facts["is_familiar"]
         )
-        by_group = np.stack([length(errors.compress(members, axis=1)) for members in _MEMBERS], 1)
+        leeway = _RETRIES if is_retry else _FAMILIAR if facts["is_familiar"] and not call["is_access"] else 1
+        by_group[row] = 0
+        for place in range(len(_MEASURES)):
+            unit = _UNITS[place] * np.float32(leeway if _MEMBERS[_FLOOD, place] else 1)
+            errors[row, place] = error = one_excess(observed[row, _MEASURES[place]], usual[row, _MEASURES[place]], unit)
+            for group in range(_COUNT if error else 0):
+                by_group[row, group] += error**2 * _MEMBERS[group, place]
         # Calling a familiar service over and over is polling, and calling many times a second is a flood.
-        by_group[:, _BEACON] *= facts["is_new_route"] & (summaries.observed[:, PLACES["burst"]] < _BEACON_BURST)
-        by_group *= _APPLIES.take(calls["direction"], axis=0)
-        by_group /= np.array([self.errors_of_one[name] for name in GROUPS], np.float32)
-        return errors, by_group
+        by_group[row, _BEACON] *= facts["is_new_route"] and observed[row, _BURST] < _BEACON_BURST
+        for group in range(_COUNT):
+            by_group[row, group] = (
+                np.sqrt(by_group[row, group]) * _APPLIES[call["direction"], group] / errors_of_one[group]
+            )
+            highest[row] = max(highest[row], by_group[row, group])
+    return errors, by_group, highest

@@ -5,15 +5,17 @@ from dataclasses import dataclass
 from typing import NamedTuple, Protocol
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from zeekml.compiled import inline, loop
 from zeekml.logs.flows import Flows, join
 from zeekml.logs.named_flows import Namings
 from zeekml.models.kinds import SCORERS
 from zeekml.summaries.measures import MEASURES, Kind
 from zeekml.summaries.summariser import Summaries
 from zeekml.tables import Table
+
+Rows = NDArray[np.float32]
 
 NOTABLE = 0.5  # a lesser surprise is no finding
 REASONS = 4
@@ -85,6 +87,12 @@ def excess(
     return np.log(times, out=times)
 
 
+@inline
+def one_excess(observed: float, usual: float, unit: float) -> np.float32:
+    """The same for one amount."""
+    return np.float32(np.log(np.float32((observed + unit) / (usual + unit))) if observed > usual else 0)
+
+
 def length(errors: NDArray[np.float32]) -> NDArray[np.float32]:
     lengths: NDArray[np.float32] = np.sqrt(np.square(errors).sum(-1))
     return lengths
@@ -106,7 +114,7 @@ def write_findings(
     return found
 
 
-@njit(cache=True, nogil=True)
+@loop
 def _fill_reasons(
     found: Table,
     measures: NDArray[np.int64],

@@ -8,8 +8,9 @@ from numpy.typing import NDArray
 from zeekml.baseline.baseline import HostBaseline
 from zeekml.models.detector import Detector
 from zeekml.scoring.findings import NOTABLE, Scored, excess, length, write_findings
-from zeekml.summaries.measures import HOST_MEASURES, PLACES, STEPS, Kind
+from zeekml.summaries.measures import HOST_MEASURES, PLACES, Kind
 from zeekml.summaries.summariser import Summaries
+from zeekml.tables import distinct, hash_rows
 
 _NAMES = tuple(measure.name for measure in HOST_MEASURES)
 _ROLE = ("outside_peers", "calls_made", "calls_served")  # by its usual amounts of these, a host is like others
@@ -52,9 +53,8 @@ class HostScorer:
         usual = self.baseline.of(summaries.calls["host"][summaries.host_rows])
         inputs = host_inputs(summaries.intervals, usual)
         # Hosts that have only just appeared are mostly alike, and under forged addresses there is one for each flow.
-        records = inputs.reshape(-1, size := STEPS * len(FEATURES)).view(f"V{size * inputs.itemsize}").ravel()
-        _, distinct, places = np.unique(records, return_index=True, return_inverse=True)
-        errors, raw = (values.take(places, axis=0) for values in self.errors(inputs[distinct]))
+        firsts, places = distinct(hash_rows(inputs))
+        errors, raw = (values.take(places, axis=0) for values in self.errors(inputs[firsts]))
         whole = length(errors) / np.float32(self.error_of_one)
         # A finding names a flow, so it rests only on the counts that this flow added to.
         errors *= summaries.host_fed[:, None] >> np.arange(len(_NAMES), dtype=np.uint32) & 1

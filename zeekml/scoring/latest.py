@@ -1,9 +1,9 @@
 """A row of scores for every flow: the latest of its relation and of its host."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from zeekml.compiled import loop
 from zeekml.models.kinds import COUNTERS, SOVAE
 from zeekml.scoring.findings import Scored
 from zeekml.summaries.summariser import Summaries
@@ -49,7 +49,7 @@ class LatestScores:
         return _carry_forward(table, self._seed, calls[key].copy(), calls["clock"].copy(), rows, values)
 
 
-@njit(cache=True, nogil=True)
+@loop
 def _carry_forward(
     table: Table,
     seed: Key,

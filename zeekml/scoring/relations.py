@@ -5,12 +5,14 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from zeekml.compiled import inline, loop
 from zeekml.logs.flows import Direction
 from zeekml.models.detector import Detector
 from zeekml.models.kinds import SOVAE
-from zeekml.scoring.findings import NOTABLE, Scored, excess, length, write_findings
+from zeekml.scoring.findings import NOTABLE, Rows, Scored, length, one_excess, write_findings
 from zeekml.summaries.measures import BY_NAME, MEASURES, PLACES
 from zeekml.summaries.summariser import Summaries
+from zeekml.tables import Record, Table, distinct, hash_rows
 
 _CALLS = ("calls", "rush", "failures", "returns", "steady_hours", "repeats", "beats")
 SIZES = (*_CALLS, "seconds", "busy", "packets", "sent", "received", "names", "name_bytes", "odd_records")
@@ -21,7 +23,6 @@ ESSENTIAL = (*SIZES, *_ACCESS, "clockwork", *_NOVELTY)  # an attack may show in 
 FEATURES = (*ESSENTIAL, *_KINDS)
 NEED_NAMES = (*BY_NAME, "is_unresolved")
 
-_WAYS = (Direction.OUTBOUND, Direction.INTERNAL, Direction.INBOUND)
 _MEASURES = np.array([PLACES[name] for name in (*SIZES, *_ACCESS)])
 _UNITS = np.array([MEASURES[PLACES[name]].unit for name in SIZES], np.float32)
 # Times the unit: for time connected where that is usual, for bytes from outside, for bytes sent in DNS names, and for
@@ -35,48 +36,75 @@ _FIRST_ACCESS, _NEW_PEER, _NEW_PORT = 3.0, 1.0, 2.0
 _FULLY_NEW_FROM = 3.5  # the length of the sizes; tiny new relations come and go all day
 SCALE = 8.0  # the decoders rebuild values up to this
 _STEPS = 8  # in each log unit; inputs are rounded, so that summaries which are alike are scored once
-_FINGERPRINT = np.random.default_rng(0).integers(2**63, size=len(FEATURES), dtype=np.uint64) * 2 + 1
+_COUNTS, _RUSH, _STEADY_HOURS, _ALIKE, _STEADY, _SECONDS, _SENT, _RECEIVED = map(
+    SIZES.index, ("calls", "rush", "steady_hours", "repeats", "beats", "seconds", "sent", "received")
+)
 
 
-def relation_inputs(summaries: Summaries) -> NDArray[np.float32]:
+def relation_inputs(summaries: Summaries) -> Rows:
     """Return a column for each of FEATURES."""
-    calls, facts = summaries.calls, summaries.facts
-    observed, usual = (values.take(_MEASURES, axis=1) for values in (summaries.observed, summaries.usual))
-    outbound, internal, inbound = (calls["direction"] == way for way in _WAYS)
-    units = np.tile(_UNITS, (len(calls), 1))
-    units[calls["is_kept_open"], SIZES.index("seconds")] *= _IDLE
-    units[~(internal | calls["is_access"]), SIZES.index("received")] *= _DOWNLOADS
-    units[calls["is_lookup"], SIZES.index("sent")] *= _NAMES
-    units[(facts["own_hours"] > 0) & ~calls["is_access"], SIZES.index("rush")] *= _KNOWN
-    sizes = excess(observed[:, : len(SIZES)], usual[:, : len(SIZES)], units)
-    is_failing = facts["failed_share"] > 0.5
-    # Bots make these calls all day.
-    sizes[inbound & (facts["shared_hours"] > 0), : len(_CALLS)] *= _PUBLIC
-    sizes[inbound & (facts["shared_hours"] == 0) & is_failing, : len(_CALLS)] *= _KNOCKING
-    access = observed[:, len(SIZES) :] * np.where(facts["may_have_moved"], _FIRST_ACCESS / 3, _FIRST_ACCESS)[:, None]
-    # A person's calls may be steady and alike now and then. A program's nearly all are.
-    counts, steady, alike = (SIZES.index(name) for name in ("calls", "beats", "repeats"))
-    share = np.minimum(observed[:, steady], observed[:, alike]) / np.maximum(observed[:, counts], 1)
-    over_days = 2 * (sizes[:, SIZES.index("steady_hours")] - _DAILY)
-    clockwork = _CLOCKWORK * np.minimum(sizes[:, steady], sizes[:, alike]).clip(over_days) * np.minimum(share, 1)
-    large = np.minimum(length(sizes) / _FULLY_NEW_FROM, 1)
-    # A new port matters less if Zeek knows the protocol that is spoken on it.
-    new_port = large * np.where(calls["is_recognised"], _NEW_PORT / 2, _NEW_PORT)
-    novelty = (
-        *(large * _NEW_PEER / (1 + facts[name]) for name in ("own_hours", "shared_hours")),
-        *(new_port / (1 + facts[name]) for name in ("host_service_hours", "service_hours")),
-    )
-    traits = outbound & ~calls["is_recognised"], is_failing, calls["is_lookup"], calls["is_unresolved"]
-    inputs = np.column_stack(
-        [sizes, access, clockwork, *novelty, outbound, internal, inbound, *(large * each for each in traits)]
-    )
-    rounded: NDArray[np.float32] = (np.rint(inputs * _STEPS) / _STEPS).astype(np.float32)
-    return rounded
+    inputs = np.empty((len(summaries.calls), len(FEATURES)), np.float32)
+    _fill_inputs(summaries.calls, summaries.facts, summaries.observed, summaries.usual, inputs)
+    return inputs
 
 
-def fingerprints(inputs: NDArray[np.float32]) -> NDArray[np.uint64]:
-    prints: NDArray[np.uint64] = np.einsum("ij,j->i", (inputs * _STEPS).astype(np.uint16), _FINGERPRINT)
-    return prints
+@loop
+def _fill_inputs(calls: Table, all_facts: Table, observed: Rows, usual: Rows, inputs: Rows) -> None:
+    sizes = np.empty(len(_UNITS), np.float32)
+    for row in range(len(calls)):
+        call, facts = calls[row], all_facts[row]
+        is_failing, squares = facts["failed_share"] > 0.5, 0.0
+        _fill_units(call, facts, sizes)
+        # Bots make these calls all day.
+        weight = _PUBLIC if facts["shared_hours"] else _KNOCKING if is_failing else 1.0
+        for place in range(len(sizes)):
+            sizes[place] = one_excess(observed[row, _MEASURES[place]], usual[row, _MEASURES[place]], sizes[place])
+            if call["direction"] == Direction.INBOUND.value and place < len(_CALLS):
+                sizes[place] *= weight
+            squares += sizes[place] ** 2
+            inputs[row, place] = _rounded(sizes[place])
+        access = _FIRST_ACCESS / 3 if facts["may_have_moved"] else _FIRST_ACCESS
+        # A person's calls may be steady and alike now and then. A program's nearly all are.
+        regular = min(observed[row, _MEASURES[_STEADY]], observed[row, _MEASURES[_ALIKE]])
+        share = min(regular / max(observed[row, _MEASURES[_COUNTS]], 1.0), 1.0)
+        rhythm = max(min(sizes[_STEADY], sizes[_ALIKE]), 2 * (sizes[_STEADY_HOURS] - _DAILY))
+        large = min(np.sqrt(squares) / _FULLY_NEW_FROM, 1.0)
+        # A new port matters less if Zeek knows the protocol that is spoken on it.
+        new_port = large * (_NEW_PORT / 2 if call["is_recognised"] else _NEW_PORT)
+        outbound = call["direction"] == Direction.OUTBOUND.value
+        others = (
+            access * observed[row, _MEASURES[-2]],
+            access * observed[row, _MEASURES[-1]],
+            _CLOCKWORK * rhythm * share,
+            large * _NEW_PEER / (1 + facts["own_hours"]),
+            large * _NEW_PEER / (1 + facts["shared_hours"]),
+            new_port / (1 + facts["host_service_hours"]),
+            new_port / (1 + facts["service_hours"]),
+            1.0 * outbound,
+            1.0 * (call["direction"] == Direction.INTERNAL.value),
+            1.0 * (call["direction"] == Direction.INBOUND.value),
+            large * (outbound and not call["is_recognised"]),
+            large * is_failing,
+            large * call["is_lookup"],
+            large * call["is_unresolved"],
+        )
+        for place in range(len(others)):
+            inputs[row, len(sizes) + place] = _rounded(others[place])
+
+
+@inline
+def _fill_units(call: Record, facts: Record, units: Rows) -> None:
+    for place in range(len(_UNITS)):
+        units[place] = _UNITS[place]
+    units[_SECONDS] *= _IDLE if call["is_kept_open"] else 1
+    units[_RECEIVED] *= 1 if call["direction"] == Direction.INTERNAL.value or call["is_access"] else _DOWNLOADS
+    units[_SENT] *= _NAMES if call["is_lookup"] else 1
+    units[_RUSH] *= _KNOWN if facts["own_hours"] and not call["is_access"] else 1
+
+
+@inline
+def _rounded(value: float) -> float:
+    return float(np.rint(value * _STEPS) / _STEPS)
 
 
 @dataclass(frozen=True)
@@ -95,12 +123,14 @@ class RelationScorer:
 
     def score(self, summaries: Summaries) -> Scored:
         inputs = relation_inputs(summaries)
-        _, distinct, places = np.unique(fingerprints(inputs), return_index=True, return_inverse=True)
-        errors, raw = self.errors(inputs[distinct])
+        firsts, places = distinct(hash_rows(inputs))
+        errors, raw = self.errors(inputs.take(firsts, axis=0))
         scores = np.column_stack([length(errors) / np.float32(self.error_of_one), raw]).take(places, axis=0)
         rows = np.flatnonzero(scores[:, 0] >= NOTABLE)
         # Where novelty is all that the model misses, the largest sizes still give the reasons.
-        blame = (errors[places[rows]] + inputs[rows] / 10)[:, : len(_MEASURES)].astype(np.float32)
-        amounts = (values[rows].take(_MEASURES, axis=1) for values in (summaries.observed, summaries.usual))
+        blame = (errors + inputs.take(firsts, axis=0) / 10)[:, : len(_MEASURES)].take(places[rows], axis=0)
+        amounts = (
+            values.take(rows, axis=0).take(_MEASURES, axis=1) for values in (summaries.observed, summaries.usual)
+        )
         findings = write_findings(SOVAE, rows, scores[rows, 0], _MEASURES, blame, *amounts)
         return Scored(findings, np.arange(len(scores)), scores)

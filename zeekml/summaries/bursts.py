@@ -1,7 +1,6 @@
 """Counts over minutes that span many relations: a host's probes, and the calls that a local service gets."""
 
-from numba import njit
-
+from zeekml.compiled import inline
 from zeekml.summaries.clock import elapse, fading
 from zeekml.summaries.measures import LATELY, PROBING_SPAN
 from zeekml.tables import Key, Record, Table, claim, new_table
@@ -12,7 +11,7 @@ def new_counts(slots: int, *names: str) -> Table:
     return new_table(slots, [("latest", "f8"), *((name, "f4") for name in names)])
 
 
-@njit(cache=True)
+@inline
 def is_first_try(tried: Table, key: Key, seed: Key, interim: bool, clock: float, span: float) -> bool:
     """Return whether the key was not tried in the last `span` seconds, and note that it now is."""
     entry = tried[claim(tried, key, seed, interim)]
@@ -21,7 +20,7 @@ def is_first_try(tried: Table, key: Key, seed: Key, interim: bool, clock: float,
     return first
 
 
-@njit(cache=True)
+@inline
 def count_probe(prober: Record, call: Record, new_host: bool, new_port: bool, new_service: bool) -> None:
     elapsed = elapse(prober, call["start"], call["clock"])
     old, new = fading(elapsed, PROBING_SPAN)
@@ -31,7 +30,7 @@ def count_probe(prober: Record, call: Record, new_host: bool, new_port: bool, ne
     prober["new_services"] = old * prober["new_services"] + new * new_service
 
 
-@njit(cache=True)
+@inline
 def count_inbound(route: Record, call: Record, weight: float, observed: Record) -> None:
     old, new = fading(elapse(route, call["start"], call["clock"]), MINUTE)
     route["flows"] = observed["route_flows"] = old * route["flows"] + new * weight

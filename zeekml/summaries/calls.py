@@ -7,9 +7,9 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from zeekml.compiled import inline, loop
 from zeekml.logs.flows import FLOW, Direction, Flows, Proto, State
 from zeekml.logs.locality import Locality
 from zeekml.logs.named_flows import QUERY_AMOUNTS, Evidence, Namings, has_names, namings_of, without_names
@@ -142,7 +142,7 @@ def views_of(locality: Locality) -> list[Locality]:
     return [locality, *[replace(locality, uses_names=False)] * locality.uses_names]
 
 
-@njit(cache=True, nogil=True)
+@loop
 def _read_rows(flows: Flows, raw: NDArray[np.uint8], calls: Table) -> None:
     for row in range(len(flows)):
         flow, call = flows[row], calls[row]
@@ -173,7 +173,7 @@ def _read_rows(flows: Flows, raw: NDArray[np.uint8], calls: Table) -> None:
             call["is_turned"] = is_backwards and not call["is_reply"]
 
 
-@njit(cache=True)
+@inline
 def _believed(flow: Record, payload: float, ip_bytes: float, packets: float, has_data: bool) -> float:
     """Return as much of the payload as the packets could have carried.
 
@@ -193,7 +193,7 @@ def _believed(flow: Record, payload: float, ip_bytes: float, packets: float, has
     return float(min(payload, max(ip_bytes - _HEADERS * packets, carried)))
 
 
-@njit(cache=True, nogil=True)
+@loop
 def _describe_rows(flows: Flows, directions: NDArray[np.uint8], clocks: NDArray[np.float64], calls: Table) -> None:
     for row in range(len(flows)):
         flow, call = flows[row], calls[row]
@@ -204,7 +204,7 @@ def _describe_rows(flows: Flows, directions: NDArray[np.uint8], clocks: NDArray[
         _discount(flow, call)
 
 
-@njit(cache=True)
+@inline
 def _describe(flow: Record, call: Record) -> None:
     tcp, icmp, state = flow["proto"] == Proto.TCP.value, flow["proto"] == Proto.ICMP.value, flow["conn_state"]
     inbound = call["direction"] == Direction.INBOUND.value
@@ -226,7 +226,7 @@ def _describe(flow: Record, call: Record) -> None:
     call["is_kept_open"] = KEPT_OPEN[flow["resp_p"]] and not icmp
 
 
-@njit(cache=True)
+@inline
 def _discount(flow: Record, call: Record) -> None:
     udp, port, size = flow["proto"] == Proto.UDP.value, flow["resp_p"], call["sent"] + call["received"]
     multicast = call["direction"] == Direction.MULTICAST.value
@@ -248,7 +248,7 @@ def _discount(flow: Record, call: Record) -> None:
     call["volume_weight"] = _CONFERENCE if is_free else CHATTER**2 if multicast else CHATTER if keeps_time else 1
 
 
-@njit(cache=True)
+@inline
 def _is_conference(flow: Record, call: Record) -> bool:
     """Both ends talk all the time, at a camera's rate. On a port for media, one may do most of it."""
     duration = flow["duration"]
@@ -258,7 +258,7 @@ def _is_conference(flow: Record, call: Record) -> bool:
     return is_conference
 
 
-@njit(cache=True)
+@inline
 def _fill_keys(flow: Record, direction: int, call: Record) -> None:
     inbound, way = direction == Direction.INBOUND.value, np.uint64(direction)
     originator, responder = _address(way, flow["orig_h"]), _address(way, flow["resp_h"])
@@ -280,22 +280,22 @@ def _fill_keys(flow: Record, direction: int, call: Record) -> None:
     call["host_service"] = mix(call["host"], call["service"])
 
 
-@njit(cache=True)
+@inline
 def host_key(high: Key, low: Key) -> Key:
     return mix(mix(np.uint64(8), high), low)
 
 
-@njit(cache=True)
+@inline
 def server_key(host: Key) -> Key:
     return mix(host, np.uint64(0))
 
 
-@njit(cache=True)
+@inline
 def _address(salt: Key, address: Record) -> Key:
     return mix(mix(salt, address["high"]), address["low"])
 
 
-@njit(cache=True)
+@inline
 def _prefix(address: Record) -> Key:
     """Services move within their provider's range: about a /16 in IPv4 and a /32 in IPv6."""
     return address["low"] >> np.uint64(16) if address["high"] == 0 else address["high"] >> np.uint64(32)

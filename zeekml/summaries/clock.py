@@ -3,9 +3,9 @@
 import math
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from zeekml.compiled import inline, loop
 from zeekml.logs.flows import Flows
 from zeekml.tables import Record, Table
 from zeekml.units import HOUR, MINUTE
@@ -18,7 +18,7 @@ def new_clock() -> Table:
     return np.zeros(1, np.dtype([("now", "f8"), ("previous_end", "f8"), ("late_flows", "i8")]))
 
 
-@njit(cache=True, nogil=True)
+@loop
 def tick(clock: Table, flows: Flows) -> NDArray[np.float64]:
     """Return the time after each flow."""
     times = np.empty(len(flows))
@@ -27,7 +27,7 @@ def tick(clock: Table, flows: Flows) -> NDArray[np.float64]:
     return times
 
 
-@njit(cache=True)
+@inline
 def advance(clock: Record, end: float) -> float:
     if clock["now"] == 0 or end <= clock["now"] + MAX_STEP:
         clock["now"] = max(clock["now"], end)
@@ -41,7 +41,7 @@ def advance(clock: Record, end: float) -> float:
     return float(clock["now"])
 
 
-@njit(cache=True)
+@inline
 def elapse(entry: Record, start: float, clock: float) -> float:
     """Return the time since the entry's latest flow, which is negative for a row that comes late."""
     if entry["latest"] > clock:  # the clock was set back
@@ -52,7 +52,7 @@ def elapse(entry: Record, start: float, clock: float) -> float:
     return elapsed
 
 
-@njit(cache=True)
+@inline
 def fading(elapsed: float, span: float) -> tuple[float, float]:
     """Return the weights of a count so far and of what is added to it."""
     weight = math.exp(-abs(elapsed) / span) if abs(elapsed) < 30 * span else 0.0

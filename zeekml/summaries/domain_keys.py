@@ -1,8 +1,8 @@
 """Keys by name: a peer is its registered domain, where that can be trusted, and a host is its machine."""
 
 import numpy as np
-from numba import njit
 
+from zeekml.compiled import loop
 from zeekml.logs.flows import Direction, Flows
 from zeekml.logs.locality import Locality, own_address
 from zeekml.logs.named_flows import Evidence, Namings
@@ -46,7 +46,7 @@ def at_usual_addresses(flows: Flows, namings: Namings, locality: Locality) -> No
         addresses[rows] = np.array(known, addresses.dtype).take(places)
 
 
-@njit(cache=True, nogil=True)
+@loop
 def key_by_domain(flows: Flows, namings: Namings, calls: Table) -> None:
     for row in range(len(flows)):
         flow, naming, call = flows[row], namings[row], calls[row]

@@ -7,10 +7,10 @@ may be any of them under a new address, so for it one is enough.
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from zeekml.baseline.baseline import look_up
+from zeekml.compiled import inline
 from zeekml.logs.flows import Direction
 from zeekml.summaries.calls import server_key
 from zeekml.summaries.measures import PLACES, RELATION_MEASURES
@@ -35,7 +35,7 @@ class Places(NamedTuple):
     side: int
 
 
-@njit(cache=True)
+@inline
 def fill_familiarity(
     keys: NDArray[np.uint64], buckets: NDArray[np.int32], seen: Table, call: Record, facts: Record
 ) -> Places:
@@ -67,7 +67,7 @@ def fill_familiarity(
     return places
 
 
-@njit(cache=True)
+@inline
 def fill_usual(
     keys: NDArray[np.uint64],
     buckets: NDArray[np.int32],

@@ -1,9 +1,9 @@
 """What a host has done in each of its latest intervals. No one relation can add much, so this shows what is spread."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from zeekml.compiled import inline
 from zeekml.logs.flows import Direction
 from zeekml.summaries.measures import HOST_MEASURES, INTERVAL, PLACES, RELATION_MEASURES, STEPS, Kind
 from zeekml.tables import Record, Table, new_table
@@ -42,7 +42,7 @@ def new_hosts(slots: int) -> Table:
     )
 
 
-@njit(cache=True)
+@inline
 def count_for_host(host: Record, relation: Record, call: Record, facts: Record, grown: Record, added: Record) -> None:
     """Work out what the call adds to each of the host's counts. `grown` is what it added to the relation's."""
     weight, direction, totals = grown["calls"], call["direction"], relation["totals"]
@@ -79,12 +79,12 @@ def count_for_host(host: Record, relation: Record, call: Record, facts: Record, 
         host["latest_new_call"] = call["start"]
 
 
-@njit(cache=True)
+@inline
 def _capped(amount: float, total: float, most: float) -> float:
     return min(total, most) - min(max(total - amount, 0.0), most)
 
 
-@njit(cache=True)
+@inline
 def _is_lookalike(host: Record, call: Record) -> bool:
     """Return whether the host lately made a lone call of the same size to another new peer, and remember this one."""
     peers, sizes, size, alike = host["lone_peers"], host["lone_sizes"], call["sent"] + call["received"], False
@@ -97,10 +97,10 @@ def _is_lookalike(host: Record, call: Record) -> bool:
     return alike
 
 
-@njit(cache=True)
+@inline
 def add_to_host(host: Record, relation: Record, clock: float, added: NDArray[np.float32]) -> tuple[int, bool]:
     """Return a bit for each count that the call added to, and whether a summary is due."""
-    steps, summarised, interval = host["steps"], host["summarised"], clock // INTERVAL
+    steps, summarised, interval = host["steps"], host["summarised"], np.floor(clock / INTERVAL)
     is_due, fed = interval != host["interval"], 0
     if is_due:
         passed = int(min(abs(interval - host["interval"]), STEPS))

@@ -1,9 +1,9 @@
 """A relation's running totals. They fade by the flows' own start times, so the order of rows hardly matters."""
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
+from zeekml.compiled import inline
 from zeekml.summaries.clock import elapse, fading
 from zeekml.summaries.measures import TOTALS
 from zeekml.summaries.protocols import CHATTER
@@ -12,7 +12,8 @@ from zeekml.units import DAY, HOUR, MINUTE
 
 _COUNT = len(TOTALS)
 _UNITS = np.array([measure.unit for measure in TOTALS], np.float32)
-_SPANS, _SPAN_OF = np.unique([measure.span for measure in TOTALS], return_inverse=True)
+SPANS, _SPAN_OF = np.unique([measure.span for measure in TOTALS], return_inverse=True)
+_SPAN_OF = _SPAN_OF.astype(np.uint8)
 _GROWTH = 1.25  # a relation is summarised each time a total has grown by this much, and hourly while it lasts
 _VISIT = 2.0  # flows that start closer than this are one visit, as when a browser opens several
 _RETURN = 5 * MINUTE
@@ -40,13 +41,7 @@ def new_relations(slots: int) -> Table:
     )
 
 
-@njit(cache=True)
-def new_fades() -> NDArray[np.float64]:
-    """Room for the weights of each span."""
-    return np.zeros((len(_SPANS), 2))
-
-
-@njit(cache=True)
+@inline
 def count_call(relation: Record, flow: Record, call: Record, is_familiar: bool, added: Record) -> None:
     """Work out what the call adds to each total."""
     start, is_first = call["start"], not relation["flows"]
@@ -75,7 +70,7 @@ def count_call(relation: Record, flow: Record, call: Record, is_familiar: bool, 
     relation["failed_share"] += (call["is_failed"] - relation["failed_share"]) / min(relation["flows"], 16)
 
 
-@njit(cache=True)
+@inline
 def _count_rhythm(relation: Record, start: float, size: float, weight: float, added: Record) -> None:
     seen, gap = relation["flows"] > 0, abs(start - relation["visit"])
     visit = gap >= _VISIT
@@ -97,7 +92,7 @@ def _count_rhythm(relation: Record, start: float, size: float, weight: float, ad
     added["steady_hours"] = weight * (new_hour and (repeat or (beat and gap >= 0.4 * HOUR)))
 
 
-@njit(cache=True)
+@inline
 def _count_volume(relation: Record, duration: float, call: Record, added: Record) -> None:
     weight, sent, received, packets = call["volume_weight"], call["sent"], call["received"], call["sent_packets"]
     connected = max(_newly_connected(relation, call["start"], duration) - received / _STREAM, 0.0)
@@ -114,7 +109,7 @@ def _count_volume(relation: Record, duration: float, call: Record, added: Record
     added["received"] = weight * max(received - _RESPONSE_BYTES, 0.0)
 
 
-@njit(cache=True)
+@inline
 def _newly_connected(relation: Record, start: float, duration: float) -> float:
     """Connections that are open side by side count once. The relation keeps its latest unbroken stretch."""
     since, until, end = relation["open_since"], relation["open_until"], start + duration
@@ -124,14 +119,14 @@ def _newly_connected(relation: Record, start: float, duration: float) -> float:
     return duration - max(overlap, 0.0)
 
 
-@njit(cache=True)
+@inline
 def add_call(
     relation: Record, call: Record, added: NDArray[np.float32], fades: NDArray[np.float64]
 ) -> tuple[float, bool]:
     """Return the time since the relation's last call, and whether a summary is due."""
     elapsed = elapse(relation, call["start"], call["clock"])
-    for span in range(len(_SPANS)):
-        fades[span, 0], fades[span, 1] = fading(elapsed, _SPANS[span])
+    for span in range(len(SPANS)):
+        fades[span, 0], fades[span, 1] = fading(elapsed, SPANS[span])
     totals, summarised = relation["totals"], relation["summarised_totals"]
     is_due = abs(relation["latest"] - relation["summarised"]) >= 0.8 * HOUR
     for place in range(_COUNT):
@@ -140,19 +135,19 @@ def add_call(
     return elapsed, is_due
 
 
-@njit(cache=True)
+@inline
 def read_totals(relation: Record, observed: NDArray[np.float32], fades: NDArray[np.float64]) -> None:
     """Give the totals that are still being added to, so that a later, innocent call does not answer for an old one."""
     now, totals, summarised = relation["latest"], relation["totals"], relation["summarised_totals"]
     since = abs(now - relation["marked"])
     if since >= HOUR:
         relation["grew"], relation["growing"], relation["marked"] = relation["growing"] * (since < 3 * HOUR), 0, now
-    for span in range(len(_SPANS)):
-        fades[span, 0] = fading(abs(now - relation["summarised"]), _SPANS[span])[0]
+    for span in range(len(SPANS)):
+        fades[span, 0] = fading(abs(now - relation["summarised"]), SPANS[span])[0]
     for place in range(_COUNT):
         # It has made up at least a third of what faded.
-        if totals[place] > summarised[place] * (1 + 2 * fades[_SPAN_OF[place], 0]) / 3:
-            relation["growing"] |= 1 << place
+        has_grown = 3 * totals[place] > summarised[place] * (1 + 2 * fades[_SPAN_OF[place], 0])
+        relation["growing"] |= has_grown << place
         observed[place] = totals[place] * ((relation["growing"] | relation["grew"]) >> place & 1)
         summarised[place] = totals[place]
     relation["summarised"] = now

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
-from zeekml.baseline.baseline import Baseline, make_baseline
+from zeekml.baseline.baseline import Baseline, expect_row, make_baseline
+from zeekml.compiled import inline, loop, prefetch_row
 from zeekml.logs.flows import Direction, Flows
 from zeekml.summaries.bursts import count_inbound, count_probe, is_first_try, new_counts
 from zeekml.summaries.calls import ANSWERED, NEW, PROBE, UNANSWERED, Calls
@@ -22,8 +22,8 @@ from zeekml.summaries.measures import (
     RELATION_VALUES,
     STEPS,
 )
-from zeekml.summaries.relations import add_call, count_call, new_fades, new_relations, read_totals
-from zeekml.tables import Key, Record, Table, claim, mix, new_table
+from zeekml.summaries.relations import SPANS, add_call, count_call, new_relations, read_totals
+from zeekml.tables import AHEAD, Key, Record, Table, claim, expect, mix, new_table
 from zeekml.units import HOUR
 
 FACTS = np.dtype(
@@ -103,7 +103,7 @@ def no_baseline() -> Baseline:
     return make_baseline(np.empty(0, np.uint64), np.empty((0, 3)), np.empty((0, len(RELATION_MEASURES))))
 
 
-@njit(cache=True, nogil=True)
+@loop
 def _summarise(
     flows: Flows,
     calls: Table,
@@ -119,13 +119,17 @@ def _summarise(
     intervals: NDArray[np.float32],
 ) -> tuple[int, int]:
     relations, inbound_relations, hosts, probers, tried, routes = tables
-    values, host_values, fades = np.zeros(2, RELATION_VALUES), np.zeros(1, HOST_VALUES), new_fades()
+    values, host_values, fades = np.zeros(2, RELATION_VALUES), np.zeros(1, HOST_VALUES), np.zeros((len(SPANS), 2))
     added, seen, host_added = values[0], values[1], host_values[0]
     added_row, seen_row = values[:1].view(np.float32), values[1:].view(np.float32)
     host_added_row = host_values.view(np.float32)
     keys, buckets, known, peaks = baseline
     due = hosts_due = 0
     for row in range(len(flows)):
+        if row + 3 * AHEAD < len(flows):
+            prefetch_row(calls, row + 3 * AHEAD, calls.itemsize)
+            prefetch_row(flows, row + AHEAD, flows.itemsize)
+            _expect(tables, baseline, calls[row + AHEAD], calls[row + 2 * AHEAD], seed)
         flow, call, facts, interim = flows[row], calls[row], all_facts[due], flows[row]["interim"]
         seen_row[:], host_added_row[:] = 0, 0
         places = fill_familiarity(keys, buckets, known, call, facts)
@@ -157,7 +161,10 @@ def _summarise(
             fed, host_is_due = add_to_host(host, relation, call["clock"], host_added_row)
             _note_change(host, call, elapsed > HOUR or added["steady_hours"] > 0, facts)
             if host_is_due:
-                host_rows[hosts_due], host_fed[hosts_due], intervals[hosts_due] = due, fed, host["steps"]
+                host_rows[hosts_due], host_fed[hosts_due] = due, fed
+                for step in range(STEPS):
+                    for place in range(len(host_added_row)):
+                        intervals[hosts_due, step, place] = host["steps"][step, place]
                 hosts_due, is_due = hosts_due + 1, True
         relation["fed"] = fed if call["direction"] == Direction.INTERNAL.value else relation["fed"] | fed
         call["marks"] |= relation["fed"]
@@ -173,7 +180,21 @@ def _summarise(
     return due, hosts_due
 
 
-@njit(cache=True)
+@inline
+def _expect(tables: Tables, baseline: Baseline, soon: Record, later: Record, seed: Key) -> None:
+    relations = tables.inbound_relations if soon["direction"] == Direction.INBOUND.value else tables.relations
+    expect(relations, soon["relation"], later["relation"], seed)
+    expect(tables.hosts, soon["host"], later["host"], seed)
+    for keys in (
+        (soon["own"], later["own"]),
+        (soon["shared"], later["shared"]),
+        (soon["route"], later["route"]),
+        (soon["host_service"], later["host_service"]),
+    ):
+        expect_row(baseline, *keys)
+
+
+@inline
 def _count_probes(
     probers: Table, tried: Table, seed: Key, interim: bool, call: Record, is_fresh: bool, facts: Record, seen: Record
 ) -> None:
@@ -195,7 +216,7 @@ def _count_probes(
     facts["is_scanning"] = seen["probed_hosts"] + seen["probed_ports"] + seen["new_services"] >= _SCANNING
 
 
-@njit(cache=True)
+@inline
 def _note_change(host: Record, call: Record, is_new_hour: bool, facts: Record) -> None:
     """An attack adds to what a host does. A host that has lost its familiar traffic is in a network that changed."""
     if is_new_hour and not (call["is_empty"] or call["is_query"]):
@@ -205,7 +226,7 @@ def _note_change(host: Record, call: Record, is_new_hour: bool, facts: Record) -
     facts["is_changed_host"] = host["unfamiliar"] > 2 * host["familiar"] + (0 if facts["is_new_host"] else 3)
 
 
-@njit(cache=True)
+@inline
 def _read_facts(relation: Record, call: Record, facts: Record, seen: Record) -> None:
     facts["flows"], facts["age"] = relation["flows"], relation["latest"] - relation["first"]
     facts["period"], facts["failed_share"], facts["fed"] = relation["period"], relation["failed_share"], relation["fed"]

@@ -1,0 +1,36 @@
+"""How the loops over flows are compiled."""
+
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import njit, types
+from numba.core.cgutils import get_or_insert_function
+from numba.extending import intrinsic
+
+# A loop over a batch, which Python calls.
+loop = njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
+# A part of such a loop. It cannot make an array, since counting references to arrays would take most of its time.
+inline = njit(cache=True, error_model="numpy", no_cfunc_wrapper=True, forceinline=True, _nrt=False)
+
+
+@intrinsic
+def prefetch(typing_context: Any, address: Any) -> Any:
+    """Have the processor start loading this memory. Any address is safe."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        word, pointer = ir.IntType(32), ir.PointerType(ir.IntType(8))
+        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        function = get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        # For reading, into every level of the cache, as data.
+        builder.call(function, [builder.inttoptr(arguments[0], pointer), word(0), word(3), word(1)])
+
+    return types.void(types.intp), generate
+
+
+@inline
+def prefetch_row(rows: Any, row: int, size: int) -> None:
+    """Start loading the row's first `size` bytes."""
+    start = np.intp(rows.ctypes.data) + row * rows.strides[0]
+    for offset in range(0, size + 56, 64):
+        prefetch(start + offset)
