@@ -3,6 +3,7 @@
 import json
 import runpy
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -14,11 +15,11 @@ from zeekml.incidents.triage import Triage
 from zeekml.logs.flows import Flows, join
 from zeekml.logs.locality import Locality
 from zeekml.logs.reader import open_log
-from zeekml.logs.survey import survey_log
 from zeekml.models.device import prepare_device
 from zeekml.models.kinds import SCORERS
 from zeekml.scoring.findings import NOTABLE
 from zeekml.scoring.model import Model
+from zeekml.shards import ThreadShards, survey_shards
 from zeekml.summaries.calls import Calls
 from zeekml_training.learn import Plan, learn
 
@@ -131,7 +132,11 @@ class Trial:
             scaled = scaled.take(np.flatnonzero(found["surprise"] >= NOTABLE))
             # Only the findings' own flows are kept, which is enough to tell what is raised.
             scaled.facts["row"] = np.arange(len(scaled))
-            notices = triage.decide(Calls(scaled.flows, scaled.calls, scaled.namings), scaled, end, model, ())[0]
+            notices = triage.admit(
+                triage.follow(Calls(scaled.flows, scaled.calls, scaled.namings), scaled, model, ()),
+                end,
+                model.budget.notices_per_day,
+            )[0]
             notices = [notice for notice in notices if not notice.is_worse]
             if case in HARMLESS:
                 tally.false[network.name, case] = len(notices + triage.crowds.finish(end))
@@ -148,5 +153,6 @@ def load_networks(scorecard: Path, data: Path, work: Path, *, swapped: bool = Fa
 
 
 def train(flows: Flows, seed: int = 0) -> Model:
-    model: Model = learn([flows], survey_log([flows], Locality()), Plan(prepare_device("cpu"), seed)).model
+    with closing(ThreadShards(lambda: [flows])) as shards:
+        model: Model = learn(shards, survey_shards(shards, Locality()), Plan(prepare_device("cpu"), seed)).model
     return model

@@ -8,7 +8,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable
-from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, closing, redirect_stderr, redirect_stdout
 from dataclasses import replace
 from io import StringIO
 from pathlib import Path
@@ -24,12 +24,12 @@ from zeekml.engine import Engine
 from zeekml.incidents.triage import Triage
 from zeekml.logs.locality import Locality
 from zeekml.logs.reader import open_log
-from zeekml.logs.survey import survey_log
 from zeekml.models.build import build_detector
 from zeekml.models.device import prepare_device
 from zeekml.scoring.counters import Counters
 from zeekml.scoring.hosts import HostScorer
 from zeekml.scoring.relations import RelationScorer
+from zeekml.shards import ThreadShards, survey_shards
 from zeekml.store import load_model
 from zeekml.summaries.calls import read_calls
 from zeekml.summaries.summariser import Summariser
@@ -72,7 +72,7 @@ def _score_stages(log: str) -> str:
             ("counters", Counters, "score"),
             ("SOVAE", RelationScorer, "score"),
             ("sequence model", HostScorer, "score"),
-            ("incidents", Triage, "decide"),
+            ("incidents", Triage, "admit"),
         ):
             stack.enter_context(patch.object(owner, name, timed(stage, getattr(owner, name))))
         engine = Engine(load_model(_MODEL, prepare_device(_DEVICE)))
@@ -84,14 +84,14 @@ def _score_stages(log: str) -> str:
 
 
 def _train_stages(log: str) -> str:
-    marks = [("Surveying", time.perf_counter())]
+    marks = [("Reading", time.perf_counter())]
 
     def stage(title: str) -> Callable[[float], None]:
         marks.append((title, time.perf_counter()))
         return lambda _: None
 
-    with open_log([log]) as opened:
-        learn(opened, survey_log(opened, Locality()), Plan(prepare_device(_DEVICE)), stage)
+    with open_log([log]) as opened, closing(ThreadShards(lambda: opened, stage=stage)) as shards:
+        learn(shards, survey_shards(shards, Locality()), Plan(prepare_device(_DEVICE)))
     stage("")
     return _split(Counter({title: end - start for (title, start), (_, end) in zip(marks, marks[1:], strict=False)}))  # noqa: RUF007
 

@@ -1,4 +1,5 @@
 import weakref
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -9,8 +10,8 @@ from hypothesis import strategies as st
 from tests.support import read
 from zeekml.engine import Engine
 from zeekml.logs.locality import Locality
-from zeekml.logs.survey import survey_log
 from zeekml.models.device import prepare_device
+from zeekml.shards import ThreadShards, survey_shards
 from zeekml.simulator.conn_log import write_conn_log
 from zeekml.simulator.office import MONDAY
 from zeekml.simulator.traffic import connections
@@ -44,7 +45,9 @@ def test_scores_and_notices_do_not_depend_on_where_batches_are_cut(cuts, model, 
 @given(seed=st.integers(0, 2**32 - 1))
 def test_a_seed_gives_one_model_which_scores_the_same_once_saved_and_loaded(seed, monday, flows, tmp_path):
     log, device = np.array_split(read(monday), 3), prepare_device("cpu")
-    first, second = (learn(log, survey_log(log, Locality()), Plan(device, seed)).model for _ in "12")
+    with closing(ThreadShards(lambda: log)) as shards:
+        survey = survey_shards(shards, Locality())
+        first, second = (learn(shards, survey, Plan(device, seed)).model for _ in "12")
     version = save_model(first, tmp_path / "model")
     loaded = load_model(tmp_path / "model" / "versions" / str(version), device)
     assert outcome(first, [flows]) == outcome(second, [flows]) == outcome(loaded, [flows])

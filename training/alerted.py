@@ -6,6 +6,7 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
 
 from zeekml.baseline.baseline import HostBaseline, find_sorted
@@ -34,7 +35,7 @@ class _Case(NamedTuple):
 class Alerted:
     def __init__(self, notices: list[Notice], rules: tuple[Rule, ...], current: Model | None) -> None:
         self.text = "Alerted on, and not muted (`zeekml model show` lists the incidents)"
-        self._current, self._rules = current, rules
+        self._current, self._rules = current and current.on(torch.device("cpu")), rules
         self._baseline = current.baseline if current else no_baseline()
         self._touched = np.zeros(len(self._baseline.keys) + 1, bool)
         self.incidents: dict[str, None] = {}  # those that had flows in the log
@@ -78,6 +79,10 @@ class Alerted:
         for level in LEVELS:
             self._touched[find_sorted(keys, calls[level][covered])] = True
         return covered
+
+    def take_in(self, copy: Alerted) -> None:
+        self._touched |= copy._touched
+        self.incidents |= copy.incidents
 
     def restore(self, model: Model) -> Model:
         """Ordinary flows go out with the others, so what the last model knew of their places stays as it was."""

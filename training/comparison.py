@@ -21,10 +21,11 @@ _CHANCE_MISSES = 1
 
 def compare(learned: Learned, current: Model, rules: tuple[Rule, ...]) -> tuple[str, list[str]]:
     """Return the comparison in words, and each way in which the new model is clearly worse."""
-    new, flows = learned.model, sum(len(batch) for batch, _ in learned.recent)
+    new, recent = learned.model, learned.recent()
+    flows = sum(len(batch) for batch, _ in recent)
     # The new model is not let know these flows, or it would find them all familiar.
-    noise = _incidents(learned.recent, rules)
-    usual = _incidents([(batch, current) for batch, _ in learned.recent], rules)
+    noise = _incidents(recent, rules)
+    usual = _incidents([(batch, current) for batch, _ in recent], rules)
     drills = [_flows(attack.flows) for attack in lay_attacks(Office(8, seed=0), hour=0)]
     caught, before = (sum(_incidents([(drill, m)], ()) > 0 for drill in drills) for m in (new, current))
     worse = []

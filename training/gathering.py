@@ -1,6 +1,9 @@
 """Gathering the baseline: each relation's peaks in each part of the log, and from those what is usual."""
 
+import pickle
 from collections.abc import Collection, Iterable, Iterator
+from compression import zstd
+from functools import reduce
 from itertools import groupby
 from operator import itemgetter
 
@@ -11,14 +14,13 @@ from numpy.typing import NDArray
 from zeekml.baseline.baseline import SEEN, Baseline, make_baseline
 from zeekml.logs.flows import Direction, Flows
 from zeekml.logs.locality import Locality
+from zeekml.stages import Advance
 from zeekml.summaries.calls import read_calls, views_of
-from zeekml.summaries.clock import new_clock
 from zeekml.summaries.familiarity import BY_HOST, BY_SERVICE
 from zeekml.summaries.measures import RELATION_MEASURES, TOTALS
 from zeekml.summaries.summariser import Summaries, Summariser, no_baseline
 from zeekml.units import HOUR
 
-from .fitting import Advance
 from .parts import PARTS, Parts, distant
 
 MAX_ROWS, MAX_KEYS = 400_000, 300_000  # past these, the least used relations and keys are forgotten
@@ -39,22 +41,33 @@ _SHOWS_RHYTHM = 4  # calls in a part
 _SHORTEST = 4 * HOUR  # a shorter log is not stretched further to stand for a total's whole span
 
 
+def gather_peaks(parts: Parts, locality: Locality, seed: int, log: Iterable[Flows]) -> pl.DataFrame:
+    """Return a row for each relation and part."""
+    nothing, tables = no_baseline(), list[pl.DataFrame]()
+    views = [(view, parts.new_clock()) for view in views_of(locality)]
+    for _, batches in groupby(parts.cut(log), itemgetter(1)):
+        # Totals start afresh, or an attack's would linger into the parts that are asked about it.
+        summarisers = [Summariser(seed) for _ in views]
+        for flows, _ in batches:
+            read = [read_calls(flows, view, clock) for view, clock in views]
+            for summariser, batch in zip(summarisers, read, strict=True):
+                tables.append(_peaks(summariser.summarise(batch, nothing), read[0].calls["relation"], parts))
+            if sum(map(len, tables)) > 1.5 * MAX_ROWS:
+                tables = [_compact(tables)]
+    return _compact(tables)
+
+
 class Gathered:
-    def __init__(self, parts: Parts, locality: Locality, seed: int, advance: Advance) -> None:
-        self._parts, nothing, tables = parts, no_baseline(), list[pl.DataFrame]()
-        views = [(view, new_clock()) for view in views_of(locality)]
-        for _, batches in groupby(parts.read(advance), itemgetter(1)):
-            # Totals start afresh, or an attack's would linger into the parts that are asked about it.
-            summarisers = [Summariser(seed) for _ in views]
-            for flows, _ in batches:
-                read = [read_calls(flows, view, clock) for view, clock in views]
-                for summariser, batch in zip(summarisers, read, strict=True):
-                    tables.append(self._peaks(summariser.summarise(batch, nothing), read[0].calls["relation"]))
-                if sum(map(len, tables)) > 1.5 * MAX_ROWS:
-                    tables = [_compact(tables)]
-        self._rows = _compact(tables)
+    def __init__(self, parts: Parts, peaks: list[pl.DataFrame], remembered: Baseline | None = None) -> None:
+        """`peaks` are those of each shard, and `remembered` is what earlier logs have taught."""
+        self._parts, self._remembered = parts, remembered
+        self._rows = reduce(lambda rows, more: _compact([rows, more]), peaks)
 
     def baseline(self, parts: Collection[int] = range(PARTS)) -> Baseline:
+        own = self.own_baseline(parts)
+        return merge_baselines(own, self._remembered) if self._remembered else own
+
+    def own_baseline(self, parts: Collection[int] = range(PARTS)) -> Baseline:
         seconds = max(self._parts.seconds * len(parts), _SHORTEST)
         # A total over a span that the parts do not fill is worked out from their sum: twice it, as traffic bunches.
         stretch = {measure.name: 2 * measure.span / seconds for measure in RELATION_MEASURES}
@@ -80,12 +93,6 @@ class Gathered:
             *(pl.max_horizontal(name, is_slow * pl.col("calls")) for name in ("beats", "repeats", "returns")),
         )
         return _to_baseline(pl.concat(_levels(relations), how="diagonal_relaxed"))
-
-    def with_distant_baselines(self, advance: Advance) -> Iterator[tuple[Flows, Baseline, int]]:
-        """Yield each batch with what the distant parts saw, so that training too meets things for the first time."""
-        for part, batches in groupby(self._parts.read(advance), itemgetter(1)):
-            baseline = self.baseline(distant(part))
-            yield from ((flows, baseline, part) for flows, _ in batches)
 
     def leave_out(self, suspects: pl.DataFrame) -> None:
         """Each suspect has a `level` (relation, route or side), a `key`, and its `first` and `last` part.
@@ -116,26 +123,43 @@ class Gathered:
     def forget(self, relations: list[int]) -> None:
         self._rows = self._rows.filter(~pl.col("named").is_in(pl.Series(relations, dtype=pl.UInt64).implode()))
 
-    def _peaks(self, summaries: Summaries, named: NDArray[np.uint64]) -> pl.DataFrame:
-        """`named` has each flow's relation by name, so that what is left out by name goes by address too."""
-        calls, peaks = summaries.calls, pl.DataFrame(summaries.observed, _NAMES, orient="row")
-        is_local = np.isin(calls["direction"], (Direction.INTERNAL, Direction.INBOUND))
-        columns = {name: calls[name] for name in ("relation", *_KEYS)} | {
-            "named": named[summaries.facts["row"]],
-            "part": self._parts.of(calls["start"]),
-            "flows": summaries.facts["flows"],
-            "hours": np.uint64(1) << (calls["start"] // HOUR % 64).astype(np.uint64),
-            "fed": summaries.facts["fed"],
-            "is_served": is_local & ~calls["is_empty"] & (calls["weight"] == 1),
-        }
-        # Outsiders who only knock come in millions, and count as one caller of each port.
-        knocks = (calls["direction"] == Direction.INBOUND) & ~columns["is_served"]
-        columns |= {name: np.where(knocks, ~calls["route"], calls[name]) for name in ("relation", "own", "caller")}
-        columns["named"] = np.where(knocks, columns["relation"], columns["named"])
-        return _by_relation(pl.DataFrame(columns).hstack(peaks.select(_PEAKS)))
+
+class DistantBaselines:
+    """What the distant parts saw, for each part. They are kept compressed, since only one is needed at a time."""
+
+    def __init__(self, gathered: Gathered, parts: Parts, advance: Advance) -> None:
+        self._parts, self._packed = parts, list[bytes]()
+        for part in range(PARTS):
+            self._packed.append(zstd.compress(pickle.dumps(gathered.baseline(distant(part))), level=1))
+            advance(1 / PARTS)
+
+    def beside(self, log: Iterable[Flows]) -> Iterator[tuple[Flows, Baseline, int]]:
+        """Yield each batch with its part's, so that training too meets things for the first time."""
+        for part, batches in groupby(self._parts.cut(log), itemgetter(1)):
+            baseline = pickle.loads(zstd.decompress(self._packed[part]))
+            yield from ((flows, baseline, part) for flows, _ in batches)
 
 
-def merge_baselines(new: Baseline, old: Baseline, wanted: NDArray[np.bool_]) -> Baseline:
+def _peaks(summaries: Summaries, named: NDArray[np.uint64], parts: Parts) -> pl.DataFrame:
+    """`named` has each flow's relation by name, so that what is left out by name goes by address too."""
+    calls, peaks = summaries.calls, pl.DataFrame(summaries.observed, _NAMES, orient="row")
+    is_local = np.isin(calls["direction"], (Direction.INTERNAL, Direction.INBOUND))
+    columns = {name: calls[name] for name in ("relation", *_KEYS)} | {
+        "named": named[summaries.facts["row"]],
+        "part": parts.of(calls["start"]),
+        "flows": summaries.facts["flows"],
+        "hours": np.uint64(1) << (calls["start"] // HOUR % 64).astype(np.uint64),
+        "fed": summaries.facts["fed"],
+        "is_served": is_local & ~calls["is_empty"] & (calls["weight"] == 1),
+    }
+    # Outsiders who only knock come in millions, and count as one caller of each port.
+    knocks = (calls["direction"] == Direction.INBOUND) & ~columns["is_served"]
+    columns |= {name: np.where(knocks, ~calls["route"], calls[name]) for name in ("relation", "own", "caller")}
+    columns["named"] = np.where(knocks, columns["relation"], columns["named"])
+    return _by_relation(pl.DataFrame(columns).hstack(peaks.select(_PEAKS)))
+
+
+def merge_baselines(new: Baseline, old: Baseline, wanted: NDArray[np.bool_] | bool = True) -> Baseline:
     """Return the higher of the two, for all of `new` and the `wanted` keys of `old`."""
     return _to_baseline(pl.concat([_to_table(new), _to_table(old).filter(wanted)]).group_by("key").max())
 

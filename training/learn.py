@@ -1,20 +1,22 @@
-"""Training, from a log to a model. After its survey the log is read three times, and never held in memory."""
+"""Training, from a log to a model. Each shard's flows are gone through three times, and never held in memory."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import compress
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from zeekml.baseline.baseline import Baseline, HostBaseline
 from zeekml.errors import ZeekmlError
 from zeekml.incidents.allowlist import Rule
 from zeekml.incidents.notice import Notice
 from zeekml.logs.flows import Flows
 from zeekml.logs.survey import Survey
+from zeekml.models.device import prepare_device
 from zeekml.models.kinds import COUNTERS, DEFAULT_DETECTORS, SOVAE, TITLES
 from zeekml.scoring import hosts, relations
 from zeekml.scoring.budget import Budget, default_notices_per_day
@@ -22,24 +24,25 @@ from zeekml.scoring.busy_hosts import BusyHosts
 from zeekml.scoring.counters import Counters
 from zeekml.scoring.findings import Scorer
 from zeekml.scoring.model import Model
+from zeekml.shards import Shards
+from zeekml.stages import Stages
 from zeekml.summaries.calls import read_calls, views_of
-from zeekml.summaries.clock import new_clock
 from zeekml.summaries.summariser import Summariser
 from zeekml.units import DAY
 
 from .calibration import Fitting, fit_host_scorer, fit_relation_scorer
-from .fitting import Stages, no_stages
-from .gathering import Gathered
+from .gathering import DistantBaselines, Gathered, gather_peaks
 from .hunting.hunt import implants
-from .hunting.totals import Totals
-from .parts import Parts, distant
+from .hunting.totals import Tables, Totals, merge_totals
+from .parts import PARTS, Parts, distant
 from .presets import PAPER, SENSOR
 from .profiling import PROFILED, Profiler
-from .replay import replay
+from .replay import Replayed, conclude_replay, replay
 from .sampling import Sampler
 from .selection import prune_correlated, select_by_communities
 
 _MIC_ROWS = 1000
+_Summarised = tuple[Sampler, Profiler, Tables]
 
 
 @dataclass(frozen=True)
@@ -58,39 +61,32 @@ class Plan:
 class Learned:
     model: Model
     suspects: list[Notice]
-    recent: list[tuple[Flows, Model]]  # the log's end, with a model that has not seen it
+    recent: Callable[[], list[tuple[Flows, Model]]]  # the log's end, with a model that has not seen it
 
 
-def learn(log: Iterable[Flows], survey: Survey, plan: Plan, stage: Stages = no_stages) -> Learned:
+def learn(shards: Shards, survey: Survey, plan: Plan, remembered: Baseline | None = None) -> Learned:
+    """What is `remembered` from earlier logs stays familiar."""
     if survey.shortfall:
         raise ZeekmlError(survey.shortfall)
-    seed, locality, parts = plan.seed, survey.locality, Parts(log, survey)
-    gathered = Gathered(parts, locality, seed, stage("Learning hosts and services"))
-    sampler, views = Sampler(seed), [(view, Summariser(seed), new_clock()) for view in views_of(locality)]
-    totals, profiler = Totals(survey, seed), Profiler(locality)
-    for flows, baseline, part in gathered.with_distant_baselines(stage("Summarising")):
-        for view, summariser, clock in reversed(views):
-            sampler.add(summariser.summarise(calls := read_calls(flows, view, clock), baseline), part)
-        totals.add(calls)
-        profiler.add(calls)
-    del views, summariser
+    seed, locality, parts, stage = plan.seed, survey.locality, Parts(survey, shards.count > 1), shards.stage
+    peaks = shards.map("Learning hosts and services", partial(gather_peaks, parts, locality, seed))
+    gathered = Gathered(parts, peaks, remembered)
+    del peaks
+    baselines = DistantBaselines(gathered, parts, stage("Working out what is usual"))
+    sampler, profiler, totals = _merge(shards.map("Summarising", partial(_summarise, baselines, parts, survey, seed)))
     # What was there from the start is familiar to every part of the log, so the replay cannot find it.
     residents = implants(totals, plan.rules, plan.device, seed, stage)
-    relation_totals = totals.tables()[0].select(PROFILED)
+    relation_totals = totals.relations.select(PROFILED)
     del totals
 
     budget = Budget(default_notices_per_day(survey.local_hosts), survey.local_hosts, max(survey.seconds, 1) / DAY)
     scorers, chosen = _fit_scorers(sampler, plan, budget.notices_per_day * budget.days, locality.uses_names, stage)
     model = Model(scorers, gathered.baseline(), BusyHosts(), locality, budget.of(plan.notices_per_day), seed, {})
 
-    def unseen() -> Iterator[tuple[Flows, Model, int]]:
-        models: dict[int, Model] = {}
-        for flows, baseline, part in gathered.with_distant_baselines(stage("Replaying the log")):
-            if part not in models:
-                models = {part: model.with_baselines(baseline, sampler.host_baseline(distant(part)))}
-            yield flows, models[part], part
-
-    dry_run = replay(unseen(), parts, seed, plan.rules)
+    unaware = _Unaware(baselines, [sampler.host_baseline(distant(part)) for part in range(PARTS)])
+    dry_run = conclude_replay(
+        shards.map("Replaying the log", partial(_replay, unaware, model.on(torch.device("cpu")), parts, plan)), parts
+    )
     implanted = [key for lead in residents for key in lead.all_relations.tolist()]
     model = replace(model, profiles=profiler.profiles(relation_totals, [*implanted, *dry_run.left_out["key"]]))
     if len(dry_run.left_out) or residents:
@@ -114,8 +110,48 @@ def learn(log: Iterable[Flows], survey: Survey, plan: Plan, stage: Stages = no_s
         "left_out": [notice.msg for notice in suspects],
     }
     budget = replace(model.budget, counts=dry_run.counts, worst_host=dry_run.worst_host)
-    finish = partial(replace, budget=budget, busy_hosts=dry_run.busy_hosts, training=training)
-    return Learned(finish(model), suspects, [(flows, finish(unaware)) for flows, unaware in dry_run.recent])
+    model = replace(model, budget=budget, busy_hosts=dry_run.busy_hosts, training=training)
+    model = replace(model, own_baseline=gathered.own_baseline()) if remembered else model
+    recent = [dry_run.recent] * bool(len(dry_run.recent))
+    return Learned(model, suspects, lambda: [(flows, each) for flows, each, _ in unaware.models(model, recent)])
+
+
+class _Unaware(NamedTuple):
+    """What a model would know without each part of the log and its neighbours."""
+
+    baselines: DistantBaselines
+    host_baselines: list[HostBaseline]
+
+    def models(self, model: Model, log: Iterable[Flows]) -> Iterator[tuple[Flows, Model, int]]:
+        for flows, baseline, part in self.baselines.beside(log):
+            yield flows, model.with_baselines(baseline, self.host_baselines[part]), part
+
+
+def _summarise(
+    baselines: DistantBaselines, parts: Parts, survey: Survey, seed: int, log: Iterable[Flows]
+) -> _Summarised:
+    sampler, profiler, totals = Sampler(seed), Profiler(survey.locality), Totals(survey, seed)
+    views = [(view, Summariser(seed), parts.new_clock()) for view in views_of(survey.locality)]
+    for flows, baseline, part in baselines.beside(log):
+        for view, summariser, clock in reversed(views):
+            sampler.add(summariser.summarise(calls := read_calls(flows, view, clock), baseline), part)
+        totals.add(calls)
+        profiler.add(calls)
+    return sampler, profiler, totals.tables()
+
+
+def _merge(shards: list[_Summarised]) -> _Summarised:
+    (sampler, profiler, _), *others = shards
+    for other_sampler, other_profiler, _ in others:
+        sampler.take_in(other_sampler)
+        profiler.take_in(other_profiler)
+    return sampler, profiler, merge_totals([totals for *_, totals in shards])
+
+
+def _replay(unaware: _Unaware, model: Model, parts: Parts, plan: Plan, log: Iterable[Flows]) -> Replayed:
+    """A cluster's worker may have no GPU, though the machine that fits the models has."""
+    device = prepare_device("cpu" if plan.device.type == "cpu" else "auto")
+    return replay(unaware.models(model.on(device), log), parts, plan.seed, plan.rules)
 
 
 def _fit_scorers(

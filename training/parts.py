@@ -5,16 +5,12 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
-from zeekml.errors import ZeekmlError
-from zeekml.logs.ahead import read_ahead
-from zeekml.logs.flows import Flows, join
+from zeekml.logs.flows import Flows
 from zeekml.logs.survey import Survey
 from zeekml.summaries.clock import new_clock, tick
-
-from .fitting import Advance
+from zeekml.tables import Table
 
 PARTS = 12
-_BATCH = 32_768
 
 
 def distant(part: int) -> list[int]:
@@ -23,34 +19,19 @@ def distant(part: int) -> list[int]:
 
 
 class Parts:
-    def __init__(self, log: Iterable[Flows], survey: Survey) -> None:
-        self._log, self._total, self.seconds = log, survey.flows, survey.seconds / PARTS
-        self._edges = survey.edges(PARTS)
+    def __init__(self, survey: Survey, is_shard: bool = False) -> None:
+        self.seconds, self._edges, self.is_shard = survey.seconds / PARTS, survey.edges(PARTS), is_shard
 
     def of(self, times: NDArray[np.float64]) -> NDArray[np.int64]:
         return self._edges.searchsorted(times, "right")
 
-    def read(self, advance: Advance) -> Iterator[tuple[Flows, int]]:
+    def new_clock(self) -> Table:
+        return new_clock(self.is_shard)
+
+    def cut(self, log: Iterable[Flows]) -> Iterator[tuple[Flows, int]]:
         """Yield batches with the part that each lies in."""
-        clock, reached = new_clock(), 0
-        for flows in self._batches():
+        clock, reached = self.new_clock(), 0
+        for flows in log:
             parts = np.maximum.accumulate(np.maximum(self.of(tick(clock, flows)), reached))
             reached, starts = parts[-1], np.flatnonzero(np.diff(parts, prepend=-1))
             yield from zip(np.split(flows, starts[1:]), parts[starts].tolist(), strict=True)
-            advance(len(flows) / self._total)
-
-    def _batches(self) -> Iterator[Flows]:
-        """They are cut in the same places however the log is stored, so that its form cannot change the model.
-
-        Flows past the survey's are left out, since a live log grows between readings.
-        """
-        waiting, left = join([]), self._total
-        for flows in read_ahead(self._log):
-            waiting = join([waiting, flows]) if len(waiting) else flows
-            while left and len(waiting) >= (size := min(_BATCH, left)):
-                yield waiting[:size]
-                waiting, left = waiting[size:], left - size
-        if left:
-            raise ZeekmlError(
-                "the log got shorter during training, as when Zeek rotates it; train on a copy or the archive"
-            )

@@ -14,6 +14,7 @@ from zeekml.units import HOUR
 from .hunting.totals import ENDS
 
 MAX_HOSTS = 2**16
+_MOST_TABLES = 16
 _LISTED = 10  # services, and peers
 _AMOUNTS = ("flows", "bytes_sent", "bytes_received")
 PROFILED = (
@@ -50,11 +51,21 @@ class Profiler:
         columns |= {"direction": self._locality.directions(flows), "is_empty": calls["is_empty"]}
         rows = pl.DataFrame(columns | {"hour": (calls["start"] // HOUR % 24).astype(np.uint8)})
         by_hour = _by_local_end(rows.with_columns(flows=pl.lit(1, pl.Int64)), ~pl.col("is_empty"))
-        hours = pl.concat([*self._hours, by_hour.select(*HOST, "hour", *_AMOUNTS)]).group_by(*HOST, "hour").sum()
+        self._hours.append(by_hour.group_by(*HOST, "hour").agg(pl.col(_AMOUNTS).sum()))
+        if len(self._hours) > _MOST_TABLES:
+            self._compact()
+
+    def take_in(self, other: Profiler) -> None:
+        self._hours, self._names = self._hours + other._hours, pl.concat([self._names, other._names]).tail(MAX_HOSTS)
+        self._compact()
+
+    def _compact(self) -> None:
+        hours = pl.concat(self._hours).group_by(*HOST, "hour").sum()
         self._hours = [hours.top_k(24 * MAX_HOSTS, by="flows") if len(hours) > 24 * MAX_HOSTS else hours]
 
     def profiles(self, relations: pl.DataFrame, left_out: list[int]) -> Profiles:
         """`relations` are the totals of each, and `left_out` the keys of those that were not learned."""
+        self._compact()
         in_hour = [pl.col("flows").filter(hour=hour).sum().alias(str(hour)) for hour in range(24)]
         hosts = self._hours[0].group_by(HOST).agg(pl.col(_AMOUNTS).sum(), *in_hour)
         hosts = hosts.select(*HOST, *_AMOUNTS, hours=pl.concat_arr(map(str, range(24))))

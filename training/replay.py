@@ -1,9 +1,11 @@
 """A dry run over the training log. It sets the budget's threshold, and finds the incidents not to learn from."""
 
+import heapq
 import math
 from collections import deque
 from collections.abc import Iterable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -15,7 +17,8 @@ from zeekml.incidents.naming import Named, Type, name_findings
 from zeekml.incidents.notice import Notice
 from zeekml.incidents.tracker import PARTS_OF, Tracker
 from zeekml.incidents.write_up import incident_id, incident_key, retell, write_up
-from zeekml.logs.flows import Direction, Flows
+from zeekml.logs.flows import Direction, Flows, ends, join
+from zeekml.logs.packed import BATCH
 from zeekml.scoring.budget import THRESHOLDS
 from zeekml.scoring.busy_hosts import BusyHosts
 from zeekml.scoring.findings import NOTABLE
@@ -45,17 +48,25 @@ class Replay:
     busy_hosts: BusyHosts
     suspects: list[Notice]
     left_out: pl.DataFrame  # what they are about, for Gathered.leave_out
-    recent: list[tuple[Flows, Model]]  # the log's end, with a model that has not seen it
+    recent: Flows  # the log's end
 
 
-def replay(batches: Iterable[tuple[Flows, Model, int]], parts: Parts, seed: int, rules: tuple[Rule, ...]) -> Replay:
+class Replayed(NamedTuple):
+    """What one shard found."""
+
+    subjects: pl.DataFrame
+    suspects: list[Notice]
+    recent: list[Flows]  # its last
+
+
+def replay(batches: Iterable[tuple[Flows, Model, int]], parts: Parts, seed: int, rules: tuple[Rule, ...]) -> Replayed:
     engine, tracker, ledger, tables = None, Tracker(seed), Ledger(seed), list[pl.DataFrame]()
-    suspects, recent = list[Notice](), deque[tuple[Flows, Model]](maxlen=_RECENT_BATCHES)
+    suspects, recent = list[Notice](), deque[Flows](maxlen=_RECENT_BATCHES)
     for flows, model, part in batches:
-        engine = engine or Engine(model)
+        engine = engine or Engine(model, is_shard=parts.is_shard)
         engine.model = model
         if part >= PARTS - _RECENT_PARTS:
-            recent.append((flows, model))
+            recent.append(flows)
         batch, findings, *_ = engine.find(flows)
         named = name_findings(findings)
         named = named.take(np.flatnonzero(first_matches(rules, named) < 0))
@@ -63,10 +74,20 @@ def replay(batches: Iterable[tuple[Flows, Model, int]], parts: Parts, seed: int,
         for row, entry in ledger.follow(batch, named, steps, 1.0):
             if steps[row]["number"] == 1 and len(suspects) < MAX_LISTED:
                 suspects.append(write_up(steps[row], named, row, entry, model.scorers))
-        tables = [_merge([*tables, _subjects(named, steps, parts)])]
+        tables.append(_subjects(named, steps, parts))
+        if sum(map(len, tables[1:])) > _MAX_ROWS / 2:
+            tables = [_merge(tables)]
+    entries = [(each, ledger.entry(incident_key(each.incident))) for each in suspects]
+    return Replayed(
+        _merge(tables), [each if entry is None else retell(each, entry) for each, entry in entries], list(recent)
+    )
+
+
+def conclude_replay(shards: list[Replayed], parts: Parts) -> Replay:
+    merged = _merge([each.subjects for each in shards])
     days = math.ceil(round(parts.seconds * PARTS / DAY, 1))
-    room = _room(tables[0], days)
-    subjects = tables[0].join(room, ["side", "family"], "left")
+    room = _room(merged, days)
+    subjects = merged.join(room, ["side", "family"], "left")
     subjects = subjects.with_columns(pl.col("score", "doubt") / pl.col("room").fill_null(1))
     peaks = subjects.group_by("incident", "day", "host").agg(pl.col("score").max())
     by_host = [peaks.filter(pl.col("score") >= threshold)["host"].value_counts()["count"] for threshold in THRESHOLDS]
@@ -74,15 +95,15 @@ def replay(batches: Iterable[tuple[Flows, Model, int]], parts: Parts, seed: int,
     worst = tuple(int((each.cast(pl.Int64) - days).clip(0).sum()) for each in by_host)
     left_out = subjects.filter(pl.col("doubt").max().over("incident") >= 1)
     incidents = set(map(incident_id, left_out["incident"].unique()))
-    entries = [(each, ledger.entry(incident_key(each.incident))) for each in suspects if each.incident in incidents]
-    suspects = [notice if entry is None else retell(notice, entry) for notice, entry in entries]
+    suspects = heapq.merge(*(each.suspects for each in shards), key=lambda notice: notice.ts)
+    recent = join([flows for each in shards for flows in each.recent])
     return Replay(
         counts,
         worst,
         _busy_hosts(room),
-        suspects,
+        [notice for notice in suspects if notice.incident in incidents][:MAX_LISTED],
         left_out.select("level", "key", "first", "last", "parts").unique(),
-        list(recent),
+        recent.take(ends(recent).argsort(kind="stable")[-_RECENT_BATCHES * BATCH :]),
     )
 
 

@@ -63,6 +63,12 @@ class Sampler:
         self._hosts = [whole.sort("draw").head(HOSTS)]
         self._add_intervals(rows)
 
+    def take_in(self, other: Sampler) -> None:
+        """It has sampled other hosts."""
+        self._relations = [_thin_relations(pl.concat(self._relations + other._relations))]
+        self._hosts = [pl.concat(self._hosts + other._hosts).sort("draw").head(HOSTS)]
+        self._intervals = [_merge_intervals(self._intervals + other._intervals)]
+
     def relations(self) -> Sample:
         [rows] = self._relations
         return Sample(*(rows[name].to_numpy() for name in ("inputs", "witness", "pair", "part")))
@@ -76,7 +82,8 @@ class Sampler:
         return Sample(host_inputs(steps, usual), rows["witness"].to_numpy(), hosts, parts)
 
     def host_baseline(self, parts: Collection[int] = range(PARTS)) -> HostBaseline:
-        rows = pl.concat(self._intervals).filter(pl.col("part").is_in(parts))
+        self._intervals = [_merge_intervals(self._intervals)] if len(self._intervals) > 1 else self._intervals
+        rows = self._intervals[0].filter(pl.col("part").is_in(parts))
         usual = rows.group_by("host").agg(pl.col(_NAMES).quantile(_ORDINARY, "nearest")).sort("host")
         # A host that training never saw may be the busiest one renumbered, but is not taken for the one that scans.
         harmless = (Kind.CONTEXT, Kind.VARIETY)
@@ -97,11 +104,16 @@ class Sampler:
             pl.col("interval") + active[1] - STEPS + 1
         )
         self._intervals.append(keys.hstack(pl.DataFrame(steps[active], _NAMES, orient="row")))
-        merged = pl.concat(self._intervals).group_by("host", "interval").agg(pl.col("part").min(), pl.col(_NAMES).max())
-        if len(merged) > _MAX_INTERVALS:  # each host keeps its latest
-            age = pl.col("interval").rank(descending=True).over("host")
-            merged = merged.sort(age, "host").head(_MAX_INTERVALS)
-        self._intervals = [merged]
+        if sum(map(len, self._intervals[1:])) > _MAX_INTERVALS / 2:
+            self._intervals = [_merge_intervals(self._intervals)]
+
+
+def _merge_intervals(tables: list[pl.DataFrame]) -> pl.DataFrame:
+    merged = pl.concat(tables).group_by("host", "interval").agg(pl.col("part").min(), pl.col(_NAMES).max())
+    if len(merged) <= _MAX_INTERVALS:
+        return merged
+    age = pl.col("interval").rank(descending=True).over("host")  # each host keeps its latest
+    return merged.sort(age, "host").head(_MAX_INTERVALS)
 
 
 def _steps(rows: pl.DataFrame) -> NDArray[np.float32]:

@@ -23,11 +23,14 @@ class Account:
 
     def add(self, flows: Flows) -> Result:
         result = self.engine.process(flows)
-        self.notices += result.notices
-        self.unraised += result.unraised
-        self.counts.update(notice.outcome for notice in result.unraised if not notice.is_worse)
-        self.mismatch.add(flows, result)
+        self.add_notices(result.notices, result.unraised)
+        self.mismatch.add(flows, result.tallies)
         return result
+
+    def add_notices(self, notices: list[Notice], unraised: list[Notice]) -> None:
+        self.notices += notices
+        self.unraised += unraised
+        self.counts.update(notice.outcome for notice in unraised if not notice.is_worse)
 
     def close(self) -> None:
         notices = sorted([*self.notices, *self.engine.finish(), *self.unraised], key=lambda notice: notice.ts)

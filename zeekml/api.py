@@ -4,8 +4,9 @@ import math
 import os
 import warnings
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, fields, replace
+from functools import partial
 
 import pandas as pd
 
@@ -24,13 +25,13 @@ from zeekml.logs.locality import parse_local_nets
 from zeekml.logs.order import Records
 from zeekml.logs.pandas_frames import from_pandas, to_pandas, to_times
 from zeekml.logs.reader import ConnLog, FrameLog
-from zeekml.logs.survey import survey_log
 from zeekml.models.device import prepare_device
 from zeekml.models.kinds import DEFAULT_DETECTORS, choose_detectors, choose_scorers
 from zeekml.names.reader import open_named_log
 from zeekml.outputs.score_files import score_records, score_table
 from zeekml.scoring.describe import model_facts, model_shortfalls
 from zeekml.scoring.model import Model as Parts
+from zeekml.shards import ThreadShards, survey_shards
 from zeekml.store import load_model, save_model
 from zeekml.units import parse_time
 from zeekml.versions import use_version
@@ -109,9 +110,9 @@ def train(
 ) -> Model:
     """Learn the traffic as `zeekml train` does. Nothing is written until `save`."""
     plan = Plan(prepare_device(device), seed, notices_per_day, choose_detectors(_listed(detectors)))
-    with _opened(traffic, columns) as log:
-        survey = log.read_with(lambda: survey_log(log, parse_local_nets(_listed(local_nets))))
-        return Model(learn(log, survey, plan).model)
+    with _opened(traffic, columns) as log, closing(ThreadShards(partial(read_ahead, log))) as shards:
+        survey = log.read_with(lambda: survey_shards(shards, parse_local_nets(_listed(local_nets))))
+        return Model(learn(shards, survey, plan).model)
 
 
 def hunt(
@@ -125,9 +126,9 @@ def hunt(
 ) -> pd.DataFrame:
     """Return the leads that `zeekml hunt` finds, the strongest first. It needs no model, and writes nothing."""
     rules = _rules(allowlist)
-    with _opened(traffic, columns) as log:
-        survey = log.read_with(lambda: survey_log(log, parse_local_nets(_listed(local_nets))))
-        leads = find_leads(log, survey, rules, prepare_device(device), seed).listed
+    with _opened(traffic, columns) as log, closing(ThreadShards(partial(read_ahead, log))) as shards:
+        survey = log.read_with(lambda: survey_shards(shards, parse_local_nets(_listed(local_nets))))
+        leads = find_leads(shards, survey, rules, prepare_device(device), seed).listed
     return _notice_frame([lead.notice for lead in leads])
 
 
@@ -173,7 +174,12 @@ def _opened(
         yield (log := FrameLog(from_pandas(traffic, names), names))
     else:
         paths = [traffic] if isinstance(traffic, str | os.PathLike) else traffic
-        with open_named_log([str(expand_home(path)) for path in paths], since, until, names) as log:
+        with open_named_log(
+            [path if isinstance(path, str) and "://" in path else str(expand_home(path)) for path in paths],
+            since,
+            until,
+            names,
+        ) as log:
             yield log
     if damage := log.damage.describe():
         warnings.warn("\n".join(damage), stacklevel=4)

@@ -1,6 +1,7 @@
 """How the loops over flows are compiled."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, cast
 
 import numpy as np
 from llvmlite import ir
@@ -8,14 +9,21 @@ from numba import njit, types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic
 
-# A loop over a batch, which Python calls.
-loop = njit(cache=True, nogil=True, error_model="numpy", no_cfunc_wrapper=True)
-# A part of such a loop. It cannot make an array, since counting references to arrays would take most of its time.
-inline = njit(cache=True, error_model="numpy", no_cfunc_wrapper=True, forceinline=True, _nrt=False)
+_OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+
+
+def loop[Function: Callable[..., Any]](function: Function) -> Function:
+    """A loop over a batch, which Python calls."""
+    return cast(Function, njit(nogil=True, **_OPTIONS)(function))
+
+
+def inline[Function: Callable[..., Any]](function: Function) -> Function:
+    """A part of a loop. It cannot make an array, since counting references to arrays would take much of its time."""
+    return cast(Function, njit(forceinline=True, **_OPTIONS | {"_nrt": False})(function))
 
 
 @intrinsic
-def prefetch(typing_context: Any, address: Any) -> Any:
+def _prefetch(typing_context: Any, address: Any) -> Any:
     """Have the processor start loading this memory. Any address is safe."""
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
@@ -29,8 +37,8 @@ def prefetch(typing_context: Any, address: Any) -> Any:
 
 
 @inline
-def prefetch_row(rows: Any, row: int, size: int) -> None:
+def prefetch_row(rows: Any, row: Any, size: int) -> None:
     """Start loading the row's first `size` bytes."""
     start = np.intp(rows.ctypes.data) + row * rows.strides[0]
     for offset in range(0, size + 56, 64):
-        prefetch(start + offset)
+        _prefetch(start + offset)  # type: ignore[call-arg]

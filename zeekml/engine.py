@@ -1,5 +1,6 @@
 """Flows in, notices out. The result does not depend on where batches are cut, nor on the number of shards."""
 
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -8,7 +9,7 @@ import numpy as np
 
 from zeekml.incidents.allowlist import Rule
 from zeekml.incidents.notice import Notice
-from zeekml.incidents.triage import Triage
+from zeekml.incidents.triage import Event, Triage
 from zeekml.logs.flows import Flows, join
 from zeekml.scoring.findings import Findings
 from zeekml.scoring.latest import LatestScores, Scores
@@ -71,10 +72,11 @@ class Engine:
         *,
         with_scores: bool = False,
         shards: int = 1,
+        is_shard: bool = False,
     ) -> None:
-        """`seed` is that of saved tables which are to be restored."""
+        """`seed` is that of saved tables which are to be restored. With `is_shard`, it gets only some hosts' flows."""
         self.model, self.rules, self.seed = model, rules, model.seed if seed is None else seed
-        self._clock, self._shards = new_clock(), [_Shard(self.seed, with_scores) for _ in range(shards)]
+        self._clock, self._shards = new_clock(is_shard), [_Shard(self.seed, with_scores) for _ in range(shards)]
         self._threads = ThreadPoolExecutor(shards)  # it starts none until it is used
         self.triage = Triage(self.seed)
 
@@ -84,11 +86,18 @@ class Engine:
 
     def process(self, flows: Flows) -> Result:
         batch, findings, scores, tallies = self.find(flows)
-        return Result(*self.triage.decide(batch, findings, self._now, self.model, self.rules), scores, tallies)
+        return Result(
+            *self.admit(self.triage.follow(batch, findings, self.model, self.rules), self.now), scores, tallies
+        )
+
+    def admit(self, events: Iterable[Event], now: float) -> tuple[list[Notice], list[Notice]]:
+        """They may be those of other engines, which have reached this time."""
+        self._clock["now"] = now
+        return self.triage.admit(events, now, self.model.budget.notices_per_day)
 
     def finish(self) -> list[Notice]:
         """Return the summaries that are owed when a log ends."""
-        return self.triage.crowds.finish(self._now)
+        return self.triage.crowds.finish(self.now)
 
     def find(self, flows: Flows) -> Found:
         batch = read_calls(flows, self.model.locality, self._clock)
@@ -113,5 +122,5 @@ class Engine:
         return Found(batch, Findings.merge([part.findings for part in parts]), scores, tallies)
 
     @property
-    def _now(self) -> float:
+    def now(self) -> float:
         return float(self._clock["now"][0])

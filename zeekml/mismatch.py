@@ -2,7 +2,6 @@
 
 from collections import Counter
 
-from zeekml.engine import Result
 from zeekml.logs.flows import Flows
 from zeekml.logs.named_flows import Evidence, has_names
 from zeekml.logs.survey import STRAY_SHARE_TO_ASK
@@ -13,16 +12,21 @@ _SAMPLE = 2000  # flows of each batch
 
 class Mismatch:
     def __init__(self, model: Model) -> None:
-        self._model, self._has_names = model, False
+        self._locality, self._training, self._has_names = model.locality, model.training, False
         self.flows, self._strays, self._learned, self._tallies = 0, 0.0, 0.0, Counter[str]()
 
-    def add(self, flows: Flows, result: Result) -> None:
-        training, sample = self._model.training, flows[:: 1 + len(flows) // _SAMPLE]
+    def add(self, flows: Flows, tallies: dict[str, int]) -> None:
+        training, sample = self._training, flows[:: 1 + len(flows) // _SAMPLE]
         self.flows += len(flows)
-        self._strays += self._model.locality.has_no_local_end(sample).mean() * len(flows)
+        self._strays += self._locality.has_no_local_end(sample).mean() * len(flows)
         self._learned += ((sample["ts"] >= training["first"]) & (sample["ts"] <= training["last"])).mean() * len(flows)
-        self._tallies.update(result.tallies)
+        self._tallies.update(tallies)
         self._has_names |= has_names(flows) and bool((sample["named"]["evidence"] >= Evidence.RESOLVED).any())
+
+    def take_in(self, other: Mismatch) -> None:
+        self.flows, self._strays = self.flows + other.flows, self._strays + other._strays
+        self._learned, self._has_names = self._learned + other._learned, self._has_names or other._has_names
+        self._tallies += other._tallies
 
     def doubts(self) -> list[str]:
         if not self.flows:
@@ -32,7 +36,7 @@ class Mismatch:
             return [f"{self._strays / self.flows:.0%} of flows have no local end. {question}"]
         if (share := self._tallies["of_new_hosts"] / max(self._tallies["relations"], 1)) > 0.9:
             return [f"{share:.0%} of the traffic is of hosts that training never saw. {question}"]
-        if self._has_names and not self._model.locality.uses_names:
+        if self._has_names and not self._locality.uses_names:
             return [
                 "This model was trained without dns.log and ssl.log. Train with them, to find what only names show."
             ]

@@ -9,7 +9,7 @@ import numpy as np
 import torch
 from safetensors.numpy import load, save
 
-from zeekml.baseline.baseline import SEEN, HostBaseline, make_baseline
+from zeekml.baseline.baseline import SEEN, Baseline, HostBaseline, make_baseline
 from zeekml.baseline.profiles import read_profiles
 from zeekml.errors import ZeekmlError
 from zeekml.logs.locality import Locality
@@ -32,11 +32,8 @@ _SEEN = SEEN.names or ()
 
 def save_model(model: Model, folder: Path) -> int:
     """Return the new version's number. It is not yet in use."""
-    baseline = model.baseline
-    tensors: Tensors = {"baseline.keys": baseline.keys}
-    tensors |= {f"baseline.seen.{name}": baseline.seen[name][:-1].copy() for name in _SEEN}
-    for measure, values in zip(RELATION_MEASURES, baseline.usual[:-1].T, strict=True):
-        tensors |= {f"baseline.usual.{measure.name}": values.copy()} if values.any() else {}
+    tensors = _pack_baseline("baseline", model.baseline)
+    tensors |= _pack_baseline("own_baseline", model.own_baseline) if model.own_baseline else {}
     tensors |= {"busy_hosts.sides": model.busy_hosts.sides, "busy_hosts.room": model.busy_hosts.room}
     if of_hosts := model.host_baseline:
         tensors["hosts.keys"] = of_hosts.hosts
@@ -62,13 +59,10 @@ def load_model(folder: Path, device: torch.device, notices_per_day: float | None
     if unknown := needed - {*relations.FEATURES, *hosts.FEATURES}:
         raise ZeekmlError(f"the model in {stored.path} is from a newer zeekml: it needs {', '.join(sorted(unknown))}")
 
-    keys, nothing = tensors["baseline.keys"], np.zeros(len(tensors["baseline.keys"]), np.float32)
-    seen = np.stack([tensors[f"baseline.seen.{name}"] for name in _SEEN], 1)
-    usual = np.stack([tensors.get(f"baseline.usual.{measure.name}", nothing) for measure in RELATION_MEASURES], 1)
     machines = tuple((mac, (high, low)) for mac, high, low in tensors.get("machines", np.empty(0)).tolist())
     return Model(
         scorers={name: _unpack(name, entry, tensors, device) for name, entry in manifest["scorers"].items()},
-        baseline=make_baseline(keys, seen, usual),
+        baseline=_unpack_baseline("baseline", tensors),
         busy_hosts=BusyHosts(tensors["busy_hosts.sides"], tensors["busy_hosts.room"]),
         locality=Locality(
             tuple(map(ip_network, manifest["locality"]["networks"])),
@@ -82,6 +76,28 @@ def load_model(folder: Path, device: torch.device, notices_per_day: float | None
         profiles=read_profiles(tensors),
         version=stored.name,
     )
+
+
+def load_own_baseline(folder: Path, version: int) -> Baseline:
+    """Return what a version learned from its own log."""
+    stored = read_version(folder, version)
+    _, tensors = upgrade_model(stored.manifest, load(stored.tensors))
+    return _unpack_baseline("own_baseline" if "own_baseline.keys" in tensors else "baseline", tensors)
+
+
+def _pack_baseline(name: str, baseline: Baseline) -> Tensors:
+    tensors: Tensors = {f"{name}.keys": baseline.keys}
+    tensors |= {f"{name}.seen.{field}": baseline.seen[field][:-1].copy() for field in _SEEN}
+    for measure, values in zip(RELATION_MEASURES, baseline.usual[:-1].T, strict=True):
+        tensors |= {f"{name}.usual.{measure.name}": values.copy()} if values.any() else {}
+    return tensors
+
+
+def _unpack_baseline(name: str, tensors: Tensors) -> Baseline:
+    keys, nothing = tensors[f"{name}.keys"], np.zeros(len(tensors[f"{name}.keys"]), np.float32)
+    seen = np.stack([tensors[f"{name}.seen.{field}"] for field in _SEEN], 1)
+    usual = np.stack([tensors.get(f"{name}.usual.{measure.name}", nothing) for measure in RELATION_MEASURES], 1)
+    return make_baseline(keys, seen, usual)
 
 
 def _pack(scorer: Scorer, name: str, tensors: Tensors) -> dict[str, Any]:

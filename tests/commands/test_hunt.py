@@ -138,7 +138,7 @@ def test_the_page_and_the_python_call_give_the_same_leads(office, log_with, tmp_
 
 def test_a_slow_beacon_and_an_old_scan_outlast_a_full_table(office, log_with, monkeypatch):
     monkeypatch.setattr(totals, "MAX_RELATIONS", 3000)
-    monkeypatch.setattr("zeekml_training.parts._BATCH", 2000)
+    monkeypatch.setattr("zeekml.logs.packed.BATCH", 2000)
     random, scan, calls = np.random.default_rng(0), lay_attacks(office, 1)[0].flows, implant("10.0.1.9", HOUR)
     flows = partial(connections, random, MONDAY + DAY * random.random(20_000), "10.0.1.8")
     visits = flows(public_addresses(random, 20_000), 443, sent=random.uniform(1e2, 1e4, 20_000), received=3e5)

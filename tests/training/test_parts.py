@@ -1,8 +1,6 @@
 import numpy as np
-import pytest
 
 from tests.support import START
-from zeekml.errors import ZeekmlError
 from zeekml.logs.flows import FLOW
 from zeekml.logs.locality import Locality
 from zeekml.logs.survey import survey_log
@@ -16,7 +14,7 @@ def flows_at(minutes):
 
 
 def sizes(log, surveyed):
-    return [(part, len(batch)) for batch, part in Parts(log, survey_log([surveyed], Locality())).read(lambda _: None)]
+    return [(part, len(batch)) for batch, part in Parts(survey_log([surveyed], Locality())).cut(log)]
 
 
 def test_parts_are_equal_in_time_whatever_the_flows_and_the_gaps():
@@ -25,10 +23,3 @@ def test_parts_are_equal_in_time_whatever_the_flows_and_the_gaps():
     # The clock waits for a second flow before it believes the gap.
     expected[5:7] = [(5, 11), (6, 9)]
     assert sizes(np.array_split(flows, 7), flows) == expected
-
-
-def test_a_log_that_grew_is_cut_at_its_first_length_and_one_that_shrank_is_an_error():
-    flows = flows_at(range(50))
-    assert sum(size for _, size in sizes(np.array_split(flows, 7), flows[:42])) == 42
-    with pytest.raises(ZeekmlError, match="got shorter"):
-        sizes([flows[:41]], flows[:42])

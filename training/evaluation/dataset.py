@@ -22,7 +22,7 @@ from zeekml.summaries.measures import PLACES
 from zeekml.summaries.summariser import Summariser
 from zeekml.units import counted
 
-from ..gathering import Gathered
+from ..gathering import DistantBaselines, Gathered, gather_peaks
 from ..parts import Parts
 from .tables import Table, column_key, read_table
 
@@ -162,7 +162,7 @@ def _measure(chosen: list[tuple[Table, Mask]]) -> tuple[tuple[str, ...], list[Ro
     if len(train) < MIN_ROWS:
         return names, [np.empty((len(flows), len(names)), np.float32) for flows in (train, *others)]
     survey = survey_log([train], Locality())
-    gathered = Gathered(Parts([train], survey), survey.locality, 0, lambda _: None)
+    gathered = Gathered(parts := Parts(survey), [gather_peaks(parts, survey.locality, 0, [train])])
 
     def summarise(batches: Iterable[tuple[Flows, Baseline]]) -> Rows:
         summariser, clock, parts = Summariser(0), new_clock(), [np.empty((0, len(names)), np.float32)]
@@ -173,7 +173,7 @@ def _measure(chosen: list[tuple[Table, Mask]]) -> tuple[tuple[str, ...], list[Ro
         return np.concatenate(parts)
 
     learned, whole = (
-        summarise(batch[:2] for batch in gathered.with_distant_baselines(lambda _: None)),
+        summarise(batch[:2] for batch in DistantBaselines(gathered, parts, lambda _: None).beside([train])),
         gathered.baseline(),
     )
     return names, [learned, *(summarise([(flows, whole)]) for flows in others)]

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 
 import torch
 
@@ -14,46 +15,44 @@ from zeekml.incidents.notice import Notice
 from zeekml.logs.flows import Flows
 from zeekml.logs.survey import Survey
 from zeekml.models.kinds import SOVAE
+from zeekml.shards import Shards
+from zeekml.stages import Stages
 from zeekml.summaries.calls import read_calls
 from zeekml.summaries.clock import new_clock
 from zeekml.units import HOUR
 
 from ..calibration import Fitting
-from ..fitting import Stages, no_stages
-from ..parts import Parts
 from ..presets import SENSOR
 from .candidates import find_candidates
 from .leads import Leads, choose_leads
 from .scoring import score_candidates
-from .totals import Totals
+from .totals import Tables, Totals, merge_totals
 
 _LASTS = 3 * HOUR
 # The least scores. Many devices hold a connection to their maker, or send it their data.
 _IMPLANT = {Type.Beacon: 1.0, Type.Long_Connection: 1.3, Type.Unusual_Transfer: 1.3}
 
 
-def hunt(
-    log: Iterable[Flows],
-    survey: Survey,
-    rules: tuple[Rule, ...],
-    device: torch.device,
-    seed: int,
-    stage: Stages = no_stages,
-) -> Leads:
+def hunt(shards: Shards, survey: Survey, rules: tuple[Rule, ...], device: torch.device, seed: int) -> Leads:
     if survey.unclear_site:
         raise ZeekmlError(survey.unclear_site)
-    totals, clock = Totals(survey, seed), new_clock()
-    for flows, _ in Parts(log, survey).read(stage("Summarising")):
+    totals = merge_totals(shards.map("Summarising", partial(_add_up, survey, seed, shards.count > 1)))
+    return leads_of(totals, rules, device, seed, shards.stage)
+
+
+def _add_up(survey: Survey, seed: int, is_shard: bool, log: Iterable[Flows]) -> Tables:
+    totals, clock = Totals(survey, seed), new_clock(is_shard)
+    for flows in log:
         totals.add(read_calls(flows, survey.locality, clock))
-    return leads_of(totals, rules, device, seed, stage)
+    return totals.tables()
 
 
-def leads_of(totals: Totals, rules: tuple[Rule, ...], device: torch.device, seed: int, stage: Stages) -> Leads:
+def leads_of(totals: Tables, rules: tuple[Rule, ...], device: torch.device, seed: int, stage: Stages) -> Leads:
     fitting = Fitting(SENSOR[SOVAE], seed, device, 0, stage("Comparing relations"))
-    return choose_leads(score_candidates(find_candidates(*totals.tables()), fitting), rules)
+    return choose_leads(score_candidates(find_candidates(*totals), fitting), rules)
 
 
-def implants(totals: Totals, rules: tuple[Rule, ...], device: torch.device, seed: int, stage: Stages) -> list[Lead]:
+def implants(totals: Tables, rules: tuple[Rule, ...], device: torch.device, seed: int, stage: Stages) -> list[Lead]:
     """Return the strong leads that keep in touch with an outside peer, which training must not learn."""
     # What was once marked as harmless stays so, even after its rule has expired.
     leads = leads_of(totals, tuple(replace(rule, until=math.inf) for rule in rules), device, seed, stage).listed

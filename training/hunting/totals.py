@@ -1,5 +1,8 @@
 """Each relation's totals over a whole log, in bounded memory."""
 
+from functools import reduce
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -31,6 +34,11 @@ IS_PROBE = (
 )
 
 
+class Tables(NamedTuple):
+    relations: pl.DataFrame
+    forgotten_probes: pl.DataFrame  # a row for each host's probes of the relations that there was no room for
+
+
 class Totals:
     def __init__(self, survey: Survey, seed: int) -> None:
         self._summariser, self._nothing, self._edges = Summariser(seed), no_baseline(), survey.edges(SLOTS)
@@ -46,20 +54,12 @@ class Totals:
         rows = self._rows(batch).join(by_relation, "relation", "left", maintain_order="left")
         self._tables.append(merge(rows, "relation"))
         if sum(map(len, self._tables)) > 1.5 * MAX_RELATIONS:
-            self._compact()
+            self.tables()
 
-    def tables(self) -> tuple[pl.DataFrame, pl.DataFrame]:
-        """Return a row for each relation, and one for each host's probes of those that there was no room for."""
-        self._compact()
-        return self._tables[0], self._forgotten_probes[0]
-
-    def _compact(self) -> None:
-        rows = merge(pl.concat(self._tables), "relation").with_columns(targets=pl.lit(1, pl.Int64))
-        megabytes = (pl.col("sent") + pl.col("received") * (pl.col("direction") == Direction.INTERNAL)) / 1e6
-        credit = pl.col("open_slots").bitwise_count_ones() + megabytes + SLOTS * pl.col("is_access")
-        is_kept = (pl.col("ended") + _SPARED * credit).rank("ordinal", descending=True) <= MAX_RELATIONS
-        probes = pl.concat([*self._forgotten_probes, rows.filter(~is_kept & IS_PROBE)])
-        self._tables, self._forgotten_probes = [rows.filter(is_kept)], [merge(probes, "side").select(rows.columns)]
+    def tables(self) -> Tables:
+        tables = _compact(self._tables, self._forgotten_probes)
+        self._tables, self._forgotten_probes = [tables.relations], [tables.forgotten_probes]
+        return tables
 
     def _rows(self, batch: Calls) -> pl.DataFrame:
         flows, calls, namings = batch
@@ -93,6 +93,19 @@ class Totals:
         first, last = (self._edges.searchsorted(times, "right").astype(np.uint64) for times in (start, end))
         slots: NDArray[np.uint64] = (~np.uint64(0) << first) & (~np.uint64(0) >> (np.uint64(SLOTS - 1) - last))
         return slots
+
+
+def merge_totals(shards: list[Tables]) -> Tables:
+    return reduce(lambda *two: _compact(*map(list, zip(*two, strict=True))), shards)
+
+
+def _compact(relations: list[pl.DataFrame], forgotten_probes: list[pl.DataFrame]) -> Tables:
+    rows = merge(pl.concat(relations), "relation").with_columns(targets=pl.lit(1, pl.Int64))
+    megabytes = (pl.col("sent") + pl.col("received") * (pl.col("direction") == Direction.INTERNAL)) / 1e6
+    credit = pl.col("open_slots").bitwise_count_ones() + megabytes + SLOTS * pl.col("is_access")
+    is_kept = (pl.col("ended") + _SPARED * credit).rank("ordinal", descending=True) <= MAX_RELATIONS
+    probes = pl.concat([*forgotten_probes, rows.filter(~is_kept & IS_PROBE)])
+    return Tables(rows.filter(is_kept), merge(probes, "side").select(rows.columns))
 
 
 def _texts(words: NDArray[np.uint64]) -> pl.Series:

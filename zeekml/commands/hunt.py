@@ -8,16 +8,17 @@ import click
 
 from zeekml.commands import options
 from zeekml.logs.columns import Names
+lazy from zeekml.commands.dividing import open_shards
 lazy from zeekml.commands.output_file import check_outputs, is_stdout, output_file
 lazy from zeekml.commands.terminal import describe_notice, progress_bars, warn
 lazy from zeekml.incidents.allowlist import read_allowlist
 lazy from zeekml.incidents.evidence_store import EvidenceStore
 lazy from zeekml.incidents.lead import Lead
 lazy from zeekml.logs.locality import parse_local_nets
-lazy from zeekml.logs.survey import survey_log
 lazy from zeekml.models.device import prepare_device
 lazy from zeekml.names.reader import open_named_log
 lazy from zeekml.report.report import write_hunt_report
+lazy from zeekml.shards import survey_shards
 lazy from zeekml_training.hunting.hunt import hunt as find_leads
 lazy from zeekml_training.hunting.leads import verdict
 
@@ -32,6 +33,8 @@ lazy from zeekml_training.hunting.leads import verdict
 @options.allowlist
 @options.state
 @options.local_nets
+@options.jobs
+@options.cluster
 @options.device
 @options.seed
 def hunt(
@@ -45,6 +48,8 @@ def hunt(
     allowlist: Path | None,
     state: Path,
     local_nets: tuple[str, ...],
+    jobs: int,
+    cluster: str | None,
     device: str,
     seed: int,
 ) -> None:
@@ -54,15 +59,19 @@ def hunt(
     """
     locality, rules = parse_local_nets(local_nets), read_allowlist(options.allowlist_path(allowlist, state))
     outputs = [path for path in (report, Path("-") if as_json else None) if path]
-    with open_named_log(logs, since, until, columns) as log, progress_bars() as bars:
+    with (
+        open_named_log(logs, since, until, columns) as log,
+        progress_bars() as bars,
+        open_shards(log, jobs, cluster, bars) as shards,
+    ):
         check_outputs(outputs, log.paths)
-        survey = log.read_with(lambda: survey_log(bars.reading("Reading", log), locality))
-        found = find_leads(log, survey, rules, prepare_device(device), seed, bars.stage)
+        survey = log.read_with(lambda: survey_shards(shards, locality))
+        found = find_leads(shards, survey, rules, prepare_device(device), seed)
         leads: list[Lead] = [lead for place, lead in enumerate(found.listed) if place < top or lead.is_strong]
         notices, summary = [lead.notice for lead in leads], verdict(found, len(leads), survey)
         warnings = [*log.damage.describe(), *EvidenceStore(state).try_to_keep(notices + found.muted, "none: a hunt")]
         if report:
-            page = write_hunt_report(leads, bars.reading("Gathering flows", log), survey, [summary, *warnings])
+            page = write_hunt_report(leads, shards, survey, [summary, *warnings])
             with output_file(report) as file:
                 file.write(page.encode())
     show = partial(click.echo, err=any(map(is_stdout, outputs)))

@@ -36,7 +36,14 @@ class _Moment(click.ParamType[float]):
             )
 
 
-MOMENT = _Moment()
+class _Span(click.ParamType[float]):
+    name = "span"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        return parse_span(value) or self.fail(f"{value!r} is not a span of time such as 28d", param, ctx)
+
+
+MOMENT, SPAN = _Moment(), _Span()
 
 
 class _Rate(click.FloatRange):
@@ -147,6 +154,17 @@ notices_per_day = click.option(
     metavar="N",
     help="The false notices to bear, which sets the threshold.  [default: 1, and 1 more for every 250 hosts]",
 )
+jobs = click.option(
+    "--jobs",
+    type=click.IntRange(1, 64),
+    metavar="N",
+    default=1,
+    show_default=True,
+    help="Work on this many shards of the local hosts at once; with --cluster, on each worker.",
+)
+cluster = click.option(
+    "--cluster", metavar="ADDRESS", help="Work on this Dask scheduler's workers, as tcp://HOST:8786."
+)
 metrics_port = click.option(
     "--metrics-port",
     type=_PORT,
@@ -163,8 +181,6 @@ def allowlist_path(given: Path | None, state: Path) -> Path:
 
 def scoring(command: Command) -> Command:
     """Pass these options' values to engine_maker."""
-    shards = "Score the local hosts in this many shards at once."
-    jobs = click.option("--jobs", type=click.IntRange(1, 64), default=1, show_default=True, help=shards)
     for option in reversed([model, notices_per_day, without, allowlist, state, local_nets, jobs, device]):
         command = option(command)
     return command

@@ -6,10 +6,13 @@ from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import click
 
 from zeekml.account import Account
+from zeekml.cluster.scoring import score_shards
+from zeekml.commands.dividing import open_shards
 from zeekml.commands.listing import describe_host_rank
 from zeekml.commands.options import allowlist_path
 from zeekml.commands.output_file import check_outputs, is_stdout, output_file
@@ -67,21 +70,39 @@ class Outputs:
         return [path for path in (self.notices, self.scores, Path("-") if self.as_json else None) if path]
 
 
-class _Scored(Account):
+class _Scored(NamedTuple):
     """Nothing is told or kept until the whole log is scored, since its last rows may show that it needs sorting."""
 
-    def __init__(self, run: Continuation, scores: Spool | None) -> None:
-        super().__init__(run.engine)
-        self.run, self.scores = run, scores
-        for flows in run:
-            result = self.add(flows)
-            if scores:
-                scores.add(score_records(flows, result.scores))
-        self.close()
+    account: Account
+    run: Continuation | None = None
+    scores: Spool | None = None
+
+
+def _score_here(run: Continuation, scores: Spool | None) -> _Scored:
+    account = Account(run.engine)
+    for flows in run:
+        result = account.add(flows)
+        if scores:
+            scores.add(score_records(flows, result.scores))
+    account.close()
+    return _Scored(account, run, scores)
+
+
+@dataclass(frozen=True)
+class Cluster:
+    address: str
+    jobs: int
+    device: str
 
 
 def score_log(
-    log: ConnLog, new_engine: Callable[[int | None], Engine], model: Path, state: Path, outputs: Outputs, afresh: bool
+    log: ConnLog,
+    new_engine: Callable[[int | None], Engine],
+    model: Path,
+    state: Path,
+    outputs: Outputs,
+    afresh: bool,
+    cluster: Cluster | None = None,
 ) -> None:
     messenger = Messenger(outputs.send)
     check_outputs(outputs.paths, log.paths)
@@ -91,28 +112,34 @@ def score_log(
             since, read = log.since, partial(bars.reading, "Scoring", log)
 
             def attempt() -> _Scored:
+                if cluster:
+                    with open_shards(log, cluster.jobs, cluster.address, bars) as shards:
+                        return _Scored(score_shards(shards, new_engine(None), cluster.device))
                 log.since = since
                 run = Continuation(log, read, new_engine, None if afresh else state / "runs", model)
-                return _Scored(run, stack.enter_context(closing(Spool(places))) if outputs.scores else None)
+                return _score_here(run, stack.enter_context(closing(Spool(places))) if outputs.scores else None)
 
-            scored = log.read_with(attempt)
+            scored, run, scores = log.read_with(attempt)
         warnings = scored.keep(EvidenceStore(state), messenger)
         if outputs.notices:
             form = NoticeFormat(
                 outputs.notice_format == "json" if outputs.notice_format else names_json(outputs.notices)
             )
             files[outputs.notices].write((form.header() + form.rows(scored.notices) + form.footer()).encode())
-        if outputs.scores and scored.scores:
-            write_scores(scored.scores, files[outputs.scores], outputs.scores)
+        if outputs.scores and scores:
+            write_scores(scores, files[outputs.scores], outputs.scores)
     try:
-        scored.run.save()
+        if run:
+            run.save()
     except OSError as error:
         warnings.append(f"The next log cannot carry on from this one; choose a folder with --state: {error}")
-    _tell(scored, outputs, [*log.damage.describe(), *scored.run.remarks, *scored.mismatch.doubts(), *warnings])
+    _tell(
+        scored, outputs, [*log.damage.describe(), *(run.remarks if run else ()), *scored.mismatch.doubts(), *warnings]
+    )
     warn(messenger.close(_SENDING_SECONDS))
 
 
-def _tell(scored: _Scored, outputs: Outputs, warnings: list[str]) -> None:
+def _tell(scored: Account, outputs: Outputs, warnings: list[str]) -> None:
     show = partial(click.echo, err=any(map(is_stdout, outputs.paths)))
     others = "".join(f"; {count:,} more {outcome}" for outcome, count in sorted(scored.counts.items()))
     # The files are whole, so a reader such as `head` that has seen enough is no failure.

@@ -17,7 +17,7 @@ from zeekml.homes import expand_home, user_folder
 KEYS = (
     "model", "state", "allowlist", "local-nets", "notices-per-day", "exclude", "detectors", "without", "device", "jobs",
     "follow", "shadow", "shard", "zeek", "transport", "broker-port", "websocket-port", "tls-ca", "tls-cert", "tls-key",
-    "metrics-port", "columns", "notice-format", "send",
+    "metrics-port", "columns", "notice-format", "send", "remember",
 )  # fmt: skip
 
 

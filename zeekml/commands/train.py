@@ -1,5 +1,6 @@
 """`zeekml train` and `zeekml demo`."""
 
+import math
 from contextlib import nullcontext
 from pathlib import Path
 lazy from tempfile import TemporaryDirectory
@@ -9,7 +10,7 @@ import click
 from zeekml.commands import options
 from zeekml.logs.columns import Names
 lazy from zeekml.commands.demo import run_demo
-lazy from zeekml.commands.training import train_into
+lazy from zeekml.commands.training import end_of_training, train_into
 lazy from zeekml.daemon.inbox import reporting_failure
 lazy from zeekml.incidents.allowlist import read_allowlist
 lazy from zeekml.incidents.evidence_store import EvidenceStore
@@ -29,6 +30,11 @@ lazy from zeekml_training.learn import Plan
     metavar="HOST|START..END",
     help="Learn nothing from this host, network or period; HOST@START..END joins them.",
 )
+@click.option(
+    "--remember",
+    type=options.SPAN,
+    help="Keep what earlier versions learned in so long, as 28d, and without --since read only later flows.",
+)
 @click.option("--learn-alerted", is_flag=True, help="Learn even what this folder's models raised notices for.")
 @click.option("--force", is_flag=True, help="Put the new version in use even if it is clearly worse.")
 @click.option("--notify", is_flag=True, help="Have the daemon raise a notice if no new version is put in use.")
@@ -38,6 +44,8 @@ lazy from zeekml_training.learn import Plan
 @options.local_nets
 @options.detectors
 @options.preset
+@options.jobs
+@options.cluster
 @options.device
 @options.seed
 def train(
@@ -47,6 +55,7 @@ def train(
     columns: Names,
     folder: Path,
     exclude: tuple[str, ...],
+    remember: float | None,
     learn_alerted: bool,
     force: bool,
     notify: bool,
@@ -56,6 +65,8 @@ def train(
     local_nets: tuple[str, ...],
     detectors: tuple[str, ...],
     preset: str,
+    jobs: int,
+    cluster: str | None,
     device: str,
     seed: int,
 ) -> None:
@@ -71,9 +82,21 @@ def train(
         except ValueError as error:
             raise click.BadParameter(str(error), param_hint="--exclude") from None
         plan = Plan(prepare_device(device), seed, notices_per_day, detectors, preset, rules)
+        since = end_of_training(folder) if remember and math.isinf(since) else since
         with open_named_log(logs, since, until, columns) as log:
             log.exclusions = exclusions
-            train_into(folder, log, locality, plan, EvidenceStore(state), learn_alerted=learn_alerted, force=force)
+            train_into(
+                folder,
+                log,
+                locality,
+                plan,
+                EvidenceStore(state),
+                learn_alerted=learn_alerted,
+                force=force,
+                remember_for=remember,
+                jobs=jobs,
+                cluster=cluster,
+            )
 
 
 @click.command()

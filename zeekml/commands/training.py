@@ -1,5 +1,6 @@
 """A training run as the user sees it: progress, then what was learned."""
 
+import math
 import textwrap
 from collections.abc import Iterable
 from dataclasses import replace
@@ -7,22 +8,24 @@ from pathlib import Path
 
 import click
 
+from zeekml.commands.dividing import open_shards
 from zeekml.commands.terminal import describe_notice, describe_survey, progress_bars, warn
 from zeekml.errors import ZeekmlError
 from zeekml.incidents.evidence_store import EvidenceStore
 from zeekml.incidents.notice import Notice
 from zeekml.logs.locality import Locality
 from zeekml.logs.reader import ConnLog
-from zeekml.logs.survey import survey_log
 from zeekml.models.kinds import SOVAE
 from zeekml.scoring.describe import describe_budget
 from zeekml.scoring.model import Model
+from zeekml.shards import survey_shards
 from zeekml.store import load_model, save_model
 from zeekml.units import counted
-from zeekml.versions import check_folder, use_version, version_marks
+from zeekml.versions import check_folder, read_version, use_version, version_marks
 from zeekml_training.alerted import Alerted
 from zeekml_training.comparison import compare
 from zeekml_training.learn import Plan, learn
+from zeekml_training.remembering import Remembered, remember
 from zeekml_training.replay import MAX_LISTED
 
 _SHOWN = 10
@@ -40,22 +43,31 @@ def train_into(
     *,
     learn_alerted: bool = False,
     force: bool = False,
+    remember_for: float | None = None,
+    jobs: int = 1,
+    cluster: str | None = None,
 ) -> None:
     """Unless `force`, a model that is clearly worse than the one in use is saved and not put in use."""
     check_folder(folder)
     current = _model_in_use(folder, plan)
     marks = version_marks(folder)
     alerted = Alerted([] if learn_alerted else evidence.alerts_of(folder, marks), plan.rules, current)
-    log.exclusions = [*log.exclusions, *[alerted] * alerted.has_cases]
-    with progress_bars() as bars:
-        survey = log.read_with(lambda: survey_log(bars.reading("Reading", log), locality))
-    left_out = [f"{text}: {counted(count, 'flow')} left out" for text, count in log.excluded.items()]
-    warn([*log.damage.describe(), *left_out])
-    with progress_bars() as bars:
-        learned = learn(log, survey, plan, bars.stage)
+    log.exclusions, remembered = [*log.exclusions, *[alerted] * alerted.has_cases], Remembered(None, [], [])
+    if remember_for and current:
+        locality = replace(locality, machines=current.locality.machines)
+    with progress_bars() as bars, open_shards(log, jobs, cluster, bars) as shards:
+        survey = log.read_with(lambda: survey_shards(shards, locality))
+        if remember_for and current:
+            remembered = remember(folder, current, survey.last - remember_for)
+        left_out = [f"{text}: {counted(count, 'flow')} left out" for text, count in log.reading.excluded.items()]
+        warn([*log.damage.describe(), *left_out, *remembered.warnings])
+        learned = learn(shards, survey, plan, remembered.baseline)
     model, worse = alerted.restore(learned.model), list[str]()
-    model = replace(model, training=model.training | {"alerted": list(alerted.incidents)[:MAX_LISTED]})
+    record = {"alerted": list(alerted.incidents)[:MAX_LISTED], "remembers": remembered.versions}
+    model = replace(model, training=model.training | record)
     lines = [*describe_survey(survey), *_describe_features(model)]
+    if remembered.versions:
+        lines.append(f"Remembers: version {', '.join(str(version) for version, _ in remembered.versions)}")
     if current:
         text, worse = compare(replace(learned, model=model), current, plan.rules)
         lines.append(f"Compared:  {text}")
@@ -71,6 +83,14 @@ def train_into(
             f"version {version} is saved, but is not put in use, since {', and '.join(worse)}. "
             f"To use it anyway: zeekml model use {version}"
         )
+
+
+def end_of_training(folder: Path) -> float:
+    """Return when the log of the version in use ended, if there is one."""
+    try:
+        return float(read_version(folder).manifest["training"]["last"])
+    except ZeekmlError:
+        return -math.inf
 
 
 def _model_in_use(folder: Path, plan: Plan) -> Model | None:

@@ -4,7 +4,7 @@ An incident about one peer follows each relation that stood out. One about many 
 that bear the same marks, for as long as they keep coming at the same pace.
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,6 +70,14 @@ class Ledger:
 
     def entry(self, incident: int) -> np.void | None:
         return entry if (entry := self._slot(incident))["key"] == incident else None
+
+    def entries(self, incidents: Collection[int]) -> Table:
+        return self._records.compress(np.isin(self._records["key"], np.fromiter(incidents, np.uint64)))
+
+    def adopt(self, entries: Table) -> None:
+        """Take in another ledger's entries."""
+        for entry in entries:
+            self._records[find(self._records, entry["key"], self._seed)] = entry
 
     def take_changed(self) -> list[int]:
         """Return the incidents whose records have changed since this was last called."""

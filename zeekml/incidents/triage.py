@@ -1,7 +1,8 @@
 """The last stage: findings through the allowlist, incidents, drift, crowds and stories, to notices."""
 
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -20,27 +21,39 @@ from zeekml.summaries.calls import Calls
 from zeekml.tables import Table
 
 
+class Event(NamedTuple):
+    """An incident has come due, or has become strong."""
+
+    notice: Notice
+    is_due: bool
+    rule: str | None  # that mutes it
+
+
 class Triage:
     def __init__(self, seed: int) -> None:
         # Muted findings have incidents of their own, so that they neither hide nor add to anything else.
         self._tracker, self._muted, self.ledger = Tracker(seed), Tracker(seed), Ledger(seed)
         self._drift, self.crowds, self._stories = Drift(), Crowds(), Stories(self.ledger)
 
-    def decide(
-        self, batch: Calls, findings: Findings, clock: float, model: Model, rules: tuple[Rule, ...]
-    ) -> tuple[list[Notice], list[Notice]]:
-        """Return the notices, and those unraised. The latter's evidence names the rule or summary that took them."""
-        named, threshold, budget = name_findings(findings), model.budget.threshold, model.budget.notices_per_day
+    def follow(self, batch: Calls, findings: Findings, model: Model, rules: tuple[Rule, ...]) -> Iterator[Event]:
+        """Bring the incidents up to date. Nothing here depends on other hosts' flows."""
+        named, threshold = name_findings(findings), model.budget.threshold
         matches, steps = first_matches(rules, named), np.zeros(len(findings), STEP)
         for tracker, wanted in ((self._muted, matches >= 0), (self._tracker, matches < 0)):
             if len(rows := np.flatnonzero(wanted)):
                 steps[rows] = tracker.add(named if wanted.all() else named.take(rows), threshold)
-        raised, unraised = list[Notice](), list[Notice]()
         for row, entry in self.ledger.follow(batch, named, steps, threshold):
-            notice, is_due = write_up(steps[row], named, row, entry, model.scorers), bool(steps[row]["number"])
-            if matches[row] >= 0:
-                muted = replace(notice, evidence=notice.evidence | {"rule": rules[matches[row]].text})
-                unraised += [muted] * (is_due and not notice.is_worse)
+            notice = write_up(steps[row], named, row, entry, model.scorers)
+            yield Event(notice, bool(steps[row]["number"]), rules[matches[row]].text if matches[row] >= 0 else None)
+
+    def admit(self, events: Iterable[Event], clock: float, budget: float) -> tuple[list[Notice], list[Notice]]:
+        """Return the notices, and those unraised. The latter's evidence names the rule or summary that took them."""
+        raised, unraised = list[Notice](), list[Notice]()
+        for notice, is_due, rule in events:
+            if rule is not None:
+                unraised += [replace(notice, evidence=notice.evidence | {"rule": rule})] * (
+                    is_due and not notice.is_worse
+                )
                 continue
             passed, in_drift = self._drift.admit(notice, is_due, budget)
             admitted, in_crowds = self.crowds.admit(passed, notice.ts, budget)

@@ -13,7 +13,7 @@ from typing import Any
 from zeekml.errors import ZeekmlError
 from zeekml.logs.damage import Damage, Problem
 from zeekml.logs.formats import decompressed, is_bundle, read_head
-from zeekml.logs.sources import CONN_LOGS, Source, other_log_of
+from zeekml.logs.sources import CONN_LOGS, Source, open_file, other_log_of
 
 MAX_MEMBERS = 200_000
 MAX_EXPANSION, _ANY_SIZE = 200, 10**8  # it may hold this many times its own size, and so many bytes more
@@ -43,7 +43,7 @@ def unpack(source: Source, scratch: Path, damage: Damage) -> list[Source]:
             # A lone file is what the user means, whatever its name.
             is_log, gives_names = CONN_LOGS.name.match(base), other_log_of(base)[0]
             if is_log or gives_names or files == 1:
-                member = Source(folder / str(number), f"{source.name}/{ascii(name)[1:-1]}")
+                member = Source(folder / str(number), f"{source.name}/{ascii(name)[1:-1]}", is_copy=True)
                 if cause := _extract(opener, member.path):
                     damage.files.add(1, [Problem(member.name, 0, cause)])
                 (logs if is_log else beside if gives_names else others).extend(
@@ -85,14 +85,14 @@ def _extract(opener: Callable[[], Any], path: Path) -> str:
 
 
 def _zip_members(path: Path) -> Iterator[Member]:
-    with _reading(partial(zipfile.ZipFile, path)) as bundle:
+    with open_file(path) as file, _reading(partial(zipfile.ZipFile, file)) as bundle:
         for entry in bundle.infolist():
             opener = partial(_reading, partial(bundle.open, entry))
             yield entry.filename, entry.file_size, None if entry.is_dir() else opener
 
 
 def _tar_members(path: Path) -> Iterator[Member]:
-    with path.open("rb") as file, decompressed(file) as stream:
+    with open_file(path) as file, decompressed(file) as stream:
         bundle = _reading(partial(tarfile.open, fileobj=stream, mode="r|", ignore_zeros=True))
         end, has_gap = 0, False
         while entry := _reading(bundle.next):

@@ -73,8 +73,11 @@ class Names:
         ]
         ranked = reversed(list(enumerate(spellings)))
         self._by_letters = {letters(spelling): (rank, name) for rank, (spelling, name) in ranked}
-        self.is_plain = not own
+        self._own, self.is_plain = dict(own), not own
         self.choose = lru_cache(maxsize=256)(self._choose)
+
+    def __reduce__(self) -> tuple[type, tuple[dict[str, str]]]:
+        return Names, (self._own,)
 
     def missing(self, columns: Iterable[str]) -> list[str]:
         present = set(self.choose(tuple(columns)))

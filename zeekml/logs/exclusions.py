@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from ipaddress import ip_network
-from typing import Protocol
+from typing import Protocol, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,6 +19,9 @@ class Exclusion(Protocol):
 
     def covers(self, flows: Flows) -> NDArray[np.bool_]: ...
 
+    def take_in(self, copy: Self) -> None:
+        """Note what a copy of it has covered in another process."""
+
 
 @dataclass(frozen=True)
 class _Named:
@@ -33,6 +36,9 @@ class _Named:
         if self.period:
             covered &= (flows["ts"] + flows["duration"] >= self.period[0]) & (flows["ts"] < self.period[1])
         return covered
+
+    def take_in(self, copy: Self) -> None:
+        """It keeps no record."""
 
 
 def parse_exclusions(values: Iterable[str]) -> list[Exclusion]:

@@ -25,6 +25,7 @@ from zeekml.logs.json_lines import parse_json
 from zeekml.logs.lines import Block, read_blocks
 from zeekml.logs.plain_rows import read_json
 from zeekml.logs.rows import check_rows
+from zeekml.logs.sources import open_file
 from zeekml.logs.times import find_mangling
 
 Cells = pl.DataFrame | Flows  # rows that are yet to be checked, or plain ones that have been
@@ -115,7 +116,7 @@ def read_head(path: Path, size: int, *, whole: bool = False) -> bytes:
     """Return as much of the content as can be read, up to `size` bytes. With `whole`, it is all or nothing."""
     head = b""
     # Each decompressor raises errors of its own, and a full reading reports them.
-    with suppress(Exception), path.open("rb") as file, decompressed(file) as stream:
+    with suppress(Exception), open_file(path, min(size, 2**18)) as file, decompressed(file) as stream:
         while len(head) < size:
             if not (piece := stream.read1(min(size - len(head), 2**18))):
                 return head

@@ -31,7 +31,7 @@ def as_text(data: bytes) -> Text:
 def hash_cell(text: Text, start: Any, end: Any, seed: Key) -> Key:
     key = np.uint64(seed) + np.uint64(end - start)
     for at in range(np.int64(start), np.int64(end), 8):
-        key = mix(key, text.eights[np.uint64(at)] << np.uint64(8 * max(at + 8 - np.int64(end), 0)))
+        key = mix(key, text.eights[np.uint64(at)] << np.uint64(8 * max(at + 8 - int(np.int64(end)), 0)))
     return key
 
 
@@ -92,7 +92,7 @@ def _after_value(text: Text, start: int) -> int:
         quotes, backslashes = eight ^ _ONES * np.uint64(_QUOTE), eight ^ _ONES * np.uint64(_BACKSLASH)
         stops = _below(quotes, 1) | _below(backslashes, 1) | _below(eight, 32)
         if stops:
-            end = at + int(np.int64(trailing_zeros(stops))) // 8
+            end = at + int(np.int64(trailing_zeros(stops))) // 8  # type: ignore[call-arg]
             return end + 1 if text.characters[end] == _QUOTE else 0
     return 0
 

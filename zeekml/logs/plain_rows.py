@@ -148,7 +148,7 @@ def _read_numbers(text: Text, spans: Spans, flow: Record, amounts: NDArray[np.fl
         elif cell == _ORIG_P:
             flow["orig_p"] = value
         else:
-            flow["resp_p"], is_plain = value, is_plain and end > start
+            flow["resp_p"], is_plain = value, is_plain and bool(end > start)
     return bool(is_plain and YEAR_1990 <= flow["ts"] < YEAR_2200 and flow["duration"] <= MAX_DURATION)
 
 
@@ -175,10 +175,10 @@ def _with_decimals(text: Text, value: float, at: Any, end: Any) -> tuple[float, 
 
 @inline
 def _read_uid(text: Text, spans: Spans, raw: NDArray[np.uint8]) -> bool:
-    start, size, is_plain = np.uint64(spans[_UID, 0]), np.int64(spans[_UID, 1] - spans[_UID, 0]), True
+    start, size, is_plain = np.uint64(spans[_UID, 0]), int(np.int64(spans[_UID, 1] - spans[_UID, 0])), True
     if size == 1 and text.characters[start] == _DASH:
         return True
     for place in range(min(size, MAX_UID_BYTES)):
         raw[_UID_AT + place] = character = text.characters[start + np.uint64(place)]
-        is_plain &= np.uint8(character - 33) < 94  # visible ASCII
+        is_plain &= bool(np.uint8(character - 33) < 94)  # visible ASCII
     return bool(is_plain and size <= MAX_UID_BYTES)

@@ -4,9 +4,11 @@ import math
 import re
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -17,7 +19,7 @@ from zeekml.logs.bundles import unpack
 from zeekml.logs.columns import NAMES, Names
 from zeekml.logs.damage import Damage, Problem
 from zeekml.logs.exclusions import Exclusion
-from zeekml.logs.files import Files
+from zeekml.logs.files import Stream, group_files, side_by_side
 from zeekml.logs.flows import Flows, ends, join
 from zeekml.logs.formats import check_tables, read_head
 from zeekml.logs.frames import parse_frame
@@ -28,6 +30,21 @@ from zeekml.logs.sources import Source, find_sources, other_log_of, others_besid
 from zeekml.units import DAY, format_time
 
 
+@dataclass
+class Reading:
+    """What one reading has met so far."""
+
+    damage: Damage = field(default_factory=Damage)
+    excluded: Counter[str] = field(default_factory=Counter)  # flows, by exclusion
+    rows: int = 0
+    given: int = 0
+
+    def add(self, other: Reading) -> None:
+        self.damage.add(other.damage)
+        self.excluded.update(other.excluded)
+        self.rows, self.given = self.rows + other.rows, self.given + other.given
+
+
 class ConnLog:
     """Conn logs as batches of the flows that ended from `since` until `until`. Each iteration reads them afresh."""
 
@@ -35,25 +52,38 @@ class ConnLog:
         conn = [source for source in sources if not _gives_names(source)] or sources
         others = {each.path.resolve(): each for each in (*sources, *others_beside(conn)) if _gives_names(each)}
         self.others, sources = [] if conn is sources else list(others.values()), conn
-        self.annotate: Callable[[Iterable[Flows], Damage], Iterable[Flows]] = lambda batches, _: batches
+        self.annotate: Callable[[Iterable[Flows], Damage], Iterable[Flows]] | None = None
         starts = start_times(sources, names) if len(sources) > 1 else [0.0]
         *earlier, last = sorted(zip(starts, sources, strict=True), key=lambda file: file[0])
         # A file that began and was last written well before `since` has no later flow, so an archive's past is spared.
         wanted = [(at, each) for at, each in earlier if at >= since - DAY or each.path.stat().st_mtime >= since - DAY]
-        self._starts, self._sources = zip(*wanted, last, strict=True)
-        self._names, self._unpacking, self._files = names, unpacking, Files((), (), names, Damage())
+        kept_starts, self._sources = zip(*wanted, last, strict=True)
+        self.files, self.unpacking, self._done = (
+            group_files(self._sources, kept_starts, names),
+            unpacking,
+            dict[int, int](),
+        )
+        self.streams: Callable[[Damage], Iterable[Stream]] | None = None  # in place of the files
         self._is_disordered, self._sorted = False, list[tuple[Spool, Damage]]()
-        self.since, self.until = since, until
+        self.since, self.until, self.reading = since, until, Reading()
         self.exclusions: Sequence[Exclusion] = ()
-        self.damage, self.excluded = Damage(), dict[str, int]()  # of the latest reading
+
+    @property
+    def damage(self) -> Damage:
+        return self.reading.damage
 
     @property
     def paths(self) -> list[Path]:
         return [source.path for source in (*self._sources, *self.others)]
 
     @property
+    def copies(self) -> list[str]:
+        """The names of the sources that only this process can read."""
+        return [source.name for source in self._sources if source.is_copy]
+
+    @property
     def share_read(self) -> float:
-        return self._files.share_read
+        return sum(self._done.copy().values()) / max(sum(files.size for files in self.files), 1)
 
     def read_with[Result](self, work: Callable[[], Result]) -> Result:
         """Run the work of a first reading. If the rows turn out to need sorting, it is run again from the start."""
@@ -64,36 +94,47 @@ class ConnLog:
         return work()
 
     def __iter__(self) -> Iterator[Flows]:
-        self.damage, self.excluded = Damage(), {exclusion.text: 0 for exclusion in self.exclusions}
-        self.damage.add(self._unpacking)
-        self._read = given = 0
+        yield from self.batches()
+        self.check_not_empty()
+
+    def batches(self) -> Iterator[Flows]:
+        self.reading = reading = Reading(excluded=Counter({exclusion.text: 0 for exclusion in self.exclusions}))
+        self.damage.add(Damage() if self.streams else self.unpacking)
         batches = _once_each(self._ordered(), [source.name for source in self._sources], self.damage)
-        for flows in self.annotate(batches, self.damage):
-            wanted = ends(flows) >= self.since
+        for flows in self.annotate(batches, self.damage) if self.annotate else batches:
+            wanted = ends(flows) >= self.since if math.isfinite(self.since) else np.ones(len(flows), bool)
             for exclusion in self.exclusions:
                 covered = wanted & exclusion.covers(flows)
-                self.excluded[exclusion.text] += int(covered.sum())
+                reading.excluded[exclusion.text] += int(covered.sum())
                 wanted &= ~covered
-            if wanted.any():
-                given += 1
-                yield flows if wanted.all() else flows.compress(wanted)
-        if not given:
+            if count := np.count_nonzero(wanted):
+                reading.given += int(count)
+                yield flows if count == len(flows) else flows.compress(wanted)
+
+    def check_not_empty(self) -> None:
+        if not self.reading.given:
             raise ZeekmlError(self._why_empty())
 
     def close(self) -> None:
         for spool, _ in self._sorted:
             spool.close()
 
+    def _streams(self, damage: Damage) -> Iterable[Stream]:
+        self._done.clear()
+        return (
+            self.streams(damage)
+            if self.streams
+            else [(each.start, each.read(damage, self._done)) for each in self.files]
+        )
+
     def _ordered(self) -> Iterator[Flows]:
         if not self._is_disordered:
-            self._files = Files(self._sources, self._starts, self._names, self.damage)
-            batches = ((self._in_period(flows), files) for flows, files in self._files.side_by_side())
+            batches = ((self._in_period(flows), files) for flows, files in side_by_side(self._streams(self.damage)))
             yield from in_order(batch for batch in batches if len(batch[0]))
             return
         if not self._sorted:  # later readings need not parse the text again
             self._sorted = [(spool := Spool(ends), damage := Damage())]
-            self._files = Files(self._sources, self._starts, self._names, damage)
-            for flows in self._files.one_by_one():
+            for flows in chain.from_iterable(stream for _, stream in self._streams(damage)):
                 spool.add(self._in_period(flows))
         [(spool, damage)] = self._sorted
         self.damage.add(damage)
@@ -101,19 +142,21 @@ class ConnLog:
             yield from break_ties(flows)
 
     def _in_period(self, flows: Flows) -> Flows:
-        self._read += len(flows)
+        self.reading.rows += len(flows)
+        if math.isinf(self.since) and math.isinf(self.until):
+            return flows
         # `score` may yet ask for the flows that Zeek wrote just after the last run.
         wanted = ((times := ends(flows)) >= self.since - DAY * self._is_disordered) & (times < self.until)
         return flows if wanted.all() else flows.compress(wanted)
 
     def _why_empty(self) -> str:
-        if any(self.excluded.values()):
-            return f"no flow is left without these: {', '.join(self.excluded)}"
-        if not self._read:
+        if any(self.reading.excluded.values()):
+            return f"no flow is left without these: {', '.join(self.reading.excluded)}"
+        if not self.reading.rows:
             return "\n".join(["no flows in any of these files", *self.damage.describe()])
         bounds = (("at or after --since", self.since), ("before --until", self.until))
         asked = " and ".join(f"{name} ({format_time(time)})" for name, time in bounds if math.isfinite(time))
-        return f"none of the {self._read:,} flows ends {asked}; zeekml inspect gives the log's period"
+        return f"none of the {self.reading.rows:,} flows ends {asked}; zeekml inspect gives the log's period"
 
 
 class FrameLog:
@@ -159,7 +202,7 @@ def open_log(
         for number, given in enumerate(found):
             source = given
             if not given.path.is_file() and given.path.exists():
-                source = replace(given, path=Path(scratch, str(number)))
+                source = replace(given, path=Path(scratch, str(number)), is_copy=True)
                 with given.path.open("rb") as pipe, source.path.open("wb") as copy:
                     shutil.copyfileobj(pipe, copy)
             try:

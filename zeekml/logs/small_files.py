@@ -13,7 +13,7 @@ from zeekml.logs.columns import Names
 from zeekml.logs.damage import Damage
 from zeekml.logs.flows import Flows, ends, join
 from zeekml.logs.formats import read_flows, read_head
-from zeekml.logs.sources import Source
+from zeekml.logs.sources import Source, open_file
 
 SMALL = 250_000  # bytes on disk
 _MOST_TEXT = 3_000_000  # of one small file, and about that of one parse
@@ -58,7 +58,7 @@ def _first_lines(head: bytes) -> bytes:
 
 def _first_flows(source: Source, names: Names) -> Flows:
     try:
-        with source.path.open("rb") as file:
+        with open_file(source.path) as file:
             return next(read_flows(file, source.name, Damage(), names))[:_FIRST_ROWS]
     except ZeekmlError, OSError:
         return join([])  # reported when its turn comes

@@ -1,9 +1,11 @@
 """What a log holds, from one reading in bounded memory."""
 
 import math
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
@@ -20,6 +22,7 @@ MIN_FLOWS = 1000
 _GAP = HOUR
 _STRAY_SHARE_TO_INFER, STRAY_SHARE_TO_ASK = 0.02, 0.2
 _TOP_SERVICES = 8
+_LIMITS = {"minutes": 5_000_000, "services": 1_000_000, "hosts": 250_000, "pairs": 20_000, "leases": 100_000}
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,9 @@ class _Counts:
         if len(self._parts) > 16:
             self._parts = [self.table()]
 
+    def take_in(self, other: _Counts) -> None:
+        self._parts, self.scale = self._parts + other._parts, max(self.scale, other.scale)
+
     @property
     def has_rows(self) -> bool:
         return bool(self._parts)
@@ -88,71 +94,98 @@ class _Counts:
         return table
 
 
+class Census(NamedTuple):
+    """The counts of one shard."""
+
+    sums: Counter[str]
+    first: float
+    last: float
+    counts: dict[str, _Counts]
+
+
 def survey_log(log: Iterable[Flows], locality: Locality) -> Survey:
-    count, size, first, last, strays = 0, 0, math.inf, -math.inf, 0
-    minutes, services, hosts, pairs = _Counts(5_000_000), _Counts(1_000_000), _Counts(250_000), _Counts(20_000)
-    with_name, leases = 0, _Counts(100_000)
+    return conclude_survey([take_census(log, locality)], locality)
+
+
+def take_census(log: Iterable[Flows], locality: Locality) -> Census:
+    sums, first, last = Counter[str](), math.inf, -math.inf
+    counts = {name: _Counts(limit) for name, limit in _LIMITS.items()}
     for flows in log:
         if has_names(flows):
-            with_name += int(np.count_nonzero(flows["named"]["evidence"] >= Evidence.RESOLVED))
+            sums["named"] += int(np.count_nonzero(flows["named"]["evidence"] >= Evidence.RESOLVED))
             leased = flows.compress(flows["named"]["orig_machine"] > 0)
-            leases.add(
+            counts["leases"].add(
                 machine=leased["named"]["orig_machine"], high=leased["orig_h"]["high"], low=leased["orig_h"]["low"]
             )
-        count += len(flows)
-        size += int(flows["orig_bytes"].sum()) + int(flows["resp_bytes"].sum())
-        first, last = min(first, flows["ts"].min()), max(last, flows["ts"].max())
-        minutes.add(minute=(flows["ts"] + flows["duration"]) // MINUTE)
-        named = flows["service"] != b""
-        ports = np.where(
-            named, 0, (flows["proto"] != Proto.ICMP) * flows["resp_p"].astype(np.int64) << 8 | flows["proto"]
-        )
-        services.add(name=pl.Series(flows["service"].tolist(), dtype=pl.Binary), port=ports)
+        starts, stray = flows["ts"].copy(), locality.has_no_local_end(flows)
+        size = int(flows["orig_bytes"].sum()) + int(flows["resp_bytes"].sum())
+        sums.update(flows=len(flows), bytes=size, strays=int(stray.sum()))
+        first, last = min(first, starts.min()), max(last, starts.max())
+        counts["minutes"].add(minute=np.floor((starts + flows["duration"]) / MINUTE))
+        # A service's name is counted as two numbers, which is much quicker than as text.
+        halves = flows["service"].astype("S16").view(np.uint64).reshape(-1, 2)
+        ports = (flows["proto"] != Proto.ICMP) * flows["resp_p"].astype(np.int64) << 8 | flows["proto"]
+        counts["services"].add(start=halves[:, 0], end=halves[:, 1], port=ports * (halves[:, 0] == 0))
         # A host counts once it speaks, or a sweep of empty addresses would fill the network.
         for end, speaks in (("orig", True), ("resp", flows["resp_bytes"] > 0)):
             local = locality.is_local(flows, end) & speaks
-            hosts.add(high=flows[f"{end}_h"]["high"][local], low=flows[f"{end}_h"]["low"][local])
-        stray = locality.has_no_local_end(flows)
-        strays += int(stray.sum())
-        pairs.add(
+            counts["hosts"].add(high=flows[f"{end}_h"]["high"][local], low=flows[f"{end}_h"]["low"][local])
+        counts["pairs"].add(
             **{f"{end}{half}": flows[end][half][stray] for end in ("orig_h", "resp_h") for half in ("high", "low")}
         )
+    return Census(sums, float(first), float(last), counts)
 
-    local_hosts, stray_share, inferred = len(hosts.table()) * hosts.scale, strays / count, False
+
+def conclude_survey(shards: Sequence[Census], locality: Locality) -> Survey:
+    """Machines that the `locality` already has keep their addresses."""
+    sums, counts = Counter[str](), {name: _Counts(limit) for name, limit in _LIMITS.items()}
+    for census in shards:
+        sums.update(census.sums)
+        for name, each in counts.items():
+            each.take_in(census.counts[name])
+    local_hosts, stray_share = len(counts["hosts"].table()) * counts["hosts"].scale, sums["strays"] / sums["flows"]
+    inferred = False
     if stray_share >= _STRAY_SHARE_TO_INFER and not locality.exclusive:
-        between = {(to_ip(*row[:2]), to_ip(*row[2:4])): row[4] for row in pairs.table().iter_rows()}
+        between = {(to_ip(*row[:2]), to_ip(*row[2:4])): row[4] for row in counts["pairs"].table().iter_rows()}
         networks, unexplained = infer_networks(between)
         locality, inferred = replace(locality, networks=tuple(networks)), bool(networks)
         local_hosts += len({host for host, _ in between if any(host in network for network in networks)})
         stray_share *= unexplained
-
-    if leases.has_rows:
-        locality = replace(locality, uses_names=with_name > 0, machines=_usual_addresses(leases.table()))
-    active = [MINUTE * minute for minute in minutes.table()["minute"].sort()]
+    if counts["leases"].has_rows:
+        machines = _usual_addresses(counts["leases"].table(), dict(locality.machines))
+        locality = replace(locality, uses_names=sums["named"] > 0, machines=machines)
+    active = [MINUTE * minute for minute in counts["minutes"].table()["minute"].sort()]
     gaps = [(start + MINUTE, end) for start, end in pairwise(active) if end - start > _GAP + MINUTE]
-    seconds = active[-1] + MINUTE - active[0] - sum(end - start for start, end in gaps)
-    commonest = services.table().sort("flows", "name", "port", descending=[True, False, False]).head(_TOP_SERVICES)
-    names = {name.decode() or port_name(*divmod(port, 256)): flows for name, port, flows in commonest.iter_rows()}
     return Survey(
-        count,
-        size,
-        float(first),
-        float(last),
+        sums["flows"],
+        sums["bytes"],
+        min(census.first for census in shards),
+        max(census.last for census in shards),
         active[0],
-        seconds,
+        active[-1] + MINUTE - active[0] - sum(end - start for start, end in gaps),
         gaps,
         local_hosts,
-        names,
+        _commonest_services(counts["services"].table()),
         locality,
         inferred,
         stray_share,
-        with_name / count,
+        sums["named"] / sums["flows"],
     )
 
 
-def _usual_addresses(leases: pl.DataFrame) -> tuple[tuple[int, tuple[int, int]], ...]:
+def _commonest_services(table: pl.DataFrame) -> dict[str, int]:
+    names = np.ascontiguousarray(table.select("start", "end").to_numpy()).view("S16").ravel()
+    services = table.select("port", "flows", name=pl.Series(names.tolist(), dtype=pl.Binary))
+    commonest = services.sort("flows", "name", "port", descending=[True, False, False]).head(_TOP_SERVICES)
+    return {name.decode() or port_name(*divmod(port, 256)): flows for port, flows, name in commonest.iter_rows()}
+
+
+def _usual_addresses(
+    leases: pl.DataFrame, earlier: dict[int, tuple[int, int]]
+) -> tuple[tuple[int, tuple[int, int]], ...]:
     """Each machine gets the address that it used most, unless another used that more."""
-    machines, taken = dict[int, tuple[int, int]](), set[tuple[int, int]]()
+    machines = {machine: earlier[machine] for machine in leases["machine"] if machine in earlier}
+    taken = set(machines.values())
     for machine, high, low, _ in leases.sort(-pl.col("flows"), "machine", "high", "low").rows():
         if machine not in machines and (high, low) not in taken:
             taken.add(machines.setdefault(machine, (high, low)))

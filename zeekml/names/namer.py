@@ -94,8 +94,8 @@ def _name_flows(
             connection = connections[_touch(connections, fact["uid"], seed, fact["ts"])]
             if fact["kind"] == Kind.QUERY.value:
                 _note_query(links, asked, parties, seed, connection, fact)
-            elif fact["kind"] > connection["kind"]:
-                connection["kind"], connection["name"] = fact["kind"], fact["key"]
+            else:
+                _note_claim(links, parties, seed, connection, fact)
         if row < len(flows):
             flow, naming = flows[row], out[row]
             connection = connections[_look_up(connections, uids[row], seed) if uids[row] else -1]
@@ -106,7 +106,7 @@ def _name_flows(
             if not text["domain"]:
                 naming["evidence"] = Evidence.CLAIMED.value * (text["worth"] > 0)
             elif naming["evidence"] in (Evidence.RESOLVED.value, Evidence.PROXIED.value):
-                _touch(links, mix(_CALLED, text["domain"]), seed, flow["ts"])
+                _touch(links, mix(mix(_CALLED, text["domain"]), _key(flow["orig_h"])), seed, flow["ts"])
             naming["orig_machine"] = _read_lease(parties, seed, flow["orig_h"], flow["ts"], naming["orig_name"])
             naming["resp_machine"] = _read_lease(parties, seed, flow["resp_h"], flow["ts"], naming["resp_name"])
 
@@ -143,8 +143,7 @@ def _name_peer(
     naming["is_unresolved"] = 0 < asks_since < start - HOUR and anyones["worth"] < start - _ANSWER_LASTS
     if connection["name"]:
         domain = texts[_look_up(texts, connection["name"], seed)]["domain"]
-        link = links[_look_up(links, mix(mix(_LED, domain), peer), seed)]
-        if link["worth"] > start - _ANSWER_LASTS and _is_resolver(parties, seed, link["server"]):
+        if _has_led(links, parties, seed, domain, peer, start):
             naming["evidence"] = Evidence.RESOLVED.value
         return connection["name"]
     # A sensor outside the resolver sees only that resolver's lookups.
@@ -178,8 +177,11 @@ def _note_query(links: Table, asked: Table, parties: Table, seed: Key, connectio
         return
     # A CDN's names look random too, but they ask for addresses, and calls follow.
     is_ordinary = fact["asks_address"] and fact["is_answered"]
-    is_called = links[_look_up(links, mix(_CALLED, domain), seed)]["worth"] > ts - DAY
-    is_cdn = is_ordinary and is_called and fact["information"] < 2 * _ROOMY
+    by_anyone = mix(_CALLED, domain)
+    called = max(
+        links[_look_up(links, by_anyone, seed)]["worth"], links[_look_up(links, mix(by_anyone, host), seed)]["worth"]
+    )
+    is_cdn = is_ordinary and called > ts - DAY and fact["information"] < 2 * _ROOMY
     connection["is_routine"], weight = fact["is_routine"] or is_cdn, 1.0
     if fact["is_routine"]:
         weight = _ROUTINE**2  # a scanner or a mail server makes them all day
@@ -192,6 +194,22 @@ def _note_query(links: Table, asked: Table, parties: Table, seed: Key, connectio
     connection["name_bytes"] += weight * fact["information"]
     connection["odd_records"] += weight * fact["asks_room"]
     connection["failed_names"] += weight * fact["is_failed"]
+
+
+@inline
+def _note_claim(links: Table, parties: Table, seed: Key, connection: Record, fact: Record) -> None:
+    if fact["kind"] > connection["kind"]:
+        connection["kind"], connection["name"] = fact["kind"], fact["key"]
+    # That other hosts call a domain is taken from facts and not from flows, since every shard has all the facts.
+    is_proxied = fact["kind"] == Kind.PROXY_REQUEST.value
+    if is_proxied or _has_led(links, parties, seed, fact["domain"], _key(fact["server"]), fact["ts"]):
+        _touch(links, mix(_CALLED, fact["domain"]), seed, fact["ts"])
+
+
+@inline
+def _has_led(links: Table, parties: Table, seed: Key, domain: Key, address: Key, time: float) -> bool:
+    link = links[_look_up(links, mix(mix(_LED, domain), address), seed)]
+    return bool(link["worth"] > time - _ANSWER_LASTS and _is_resolver(parties, seed, link["server"]))
 
 
 @inline

@@ -4,7 +4,7 @@ import heapq
 import io
 import math
 from collections import defaultdict
-from collections.abc import Generator, Iterator, Sequence
+from collections.abc import Generator, Iterable, Iterator, Sequence
 from contextlib import closing
 from itertools import pairwise
 
@@ -15,11 +15,12 @@ from zeekml.errors import ZeekmlError
 from zeekml.logs.cells import SEPARATORS, Layout, split_cells, unquoted
 from zeekml.logs.columns import letters
 from zeekml.logs.damage import Damage, Problem
+from zeekml.logs.files import Stream
 from zeekml.logs.formats import decompressed, read_head
 from zeekml.logs.frames import plain
 from zeekml.logs.json_arrays import as_lines
 from zeekml.logs.lines import Block, read_blocks
-from zeekml.logs.sources import Source, other_log_of
+from zeekml.logs.sources import Source, open_file, other_log_of
 from zeekml.names.facts import COLUMNS, REQUIRED, read_facts
 from zeekml.tables import Table
 from zeekml.units import DAY, HOUR, MINUTE
@@ -101,8 +102,8 @@ def choose_files(sources: Sequence[Source], since: float) -> list[tuple[float, S
 class OtherLogs:
     """One reading of them all, in time order."""
 
-    def __init__(self, files: Sequence[tuple[float, Source]], damage: Damage) -> None:
-        self._queue = sorted((start, place, _read(source, damage)) for place, (start, source) in enumerate(files))
+    def __init__(self, streams: Iterable[Stream]) -> None:
+        self._queue = sorted((start, place, stream) for place, (start, stream) in enumerate(streams))
 
     def until(self, time: float) -> Iterator[Table]:
         """Yield the facts that have not been given yet, up to this time and a little beyond."""
@@ -123,15 +124,15 @@ def _changed(source: Source) -> float:
 
 def _start(source: Source) -> float:
     """A file that cannot be read comes first, so that it is reported."""
-    with closing(_read(source, Damage())) as stream:
+    with closing(read_other_log(source, Damage())) as stream:
         first = next((facts["ts"][:15] for facts in stream if len(facts)), None)
     return -math.inf if first is None else float(np.median(first))
 
 
-def _read(source: Source, damage: Damage) -> Generator[Table]:
+def read_other_log(source: Source, damage: Damage) -> Generator[Table]:
     log, _ = other_log_of(source.name)
     try:
-        with source.path.open("rb") as file:
+        with open_file(source.path) as file:
             if file.peek(4).startswith(b"PAR1"):
                 yield from _read_parquet(file, log, source.name, damage)
                 return

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache, partial
+from functools import partial
 
 import numpy as np
 
@@ -13,7 +13,7 @@ from zeekml.logs.flows import Flows, ends
 from zeekml.logs.reader import ConnLog, open_log
 from zeekml.logs.sources import Source
 from zeekml.names.namer import Namer
-from zeekml.names.other_logs import OtherLogs, choose_files
+from zeekml.names.other_logs import OtherLogs, choose_files, read_other_log
 
 _PIECE = 20_000  # flows that are named at once, so that few facts wait
 
@@ -24,17 +24,22 @@ def open_named_log(
 ) -> Iterator[ConnLog]:
     with open_log(arguments, since, until, names) as log:
         if log.others:
-            log.annotate = partial(_named, cache(partial(choose_files, log.others)))
+            log.annotate = partial(name_flows, partial(_open_others, log.others))
         yield log
 
 
-def _named(
-    files_since: Callable[[float], list[tuple[float, Source]]], batches: Iterable[Flows], damage: Damage
+def _open_others(sources: Sequence[Source], since: float, damage: Damage) -> OtherLogs:
+    return OtherLogs((start, read_other_log(source, damage)) for start, source in choose_files(sources, since))
+
+
+def name_flows(
+    open_others: Callable[[float, Damage], OtherLogs], batches: Iterable[Flows], damage: Damage, shards: int = 1
 ) -> Iterator[Flows]:
+    """These flows may be those of one among several `shards`, and the facts those of all."""
     namer, others = Namer(seed=0), None
     for batch in batches:
-        others = others or OtherLogs(files_since(float(np.median(ends(batch[:15])))), damage)
-        for flows in np.array_split(batch, -(-len(batch) // _PIECE)):
+        others = others or open_others(float(np.median(ends(batch[:15]))), damage)
+        for flows in np.array_split(batch, -(-len(batch) * shards // max(_PIECE, shards))):
             for facts in others.until(float(ends(flows).max())):
                 namer.add(facts)
             yield namer.name(flows)

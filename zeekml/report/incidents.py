@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import polars as pl
@@ -19,6 +20,7 @@ from zeekml.logs.addresses import Network, to_ip
 from zeekml.logs.flows import Direction, Flows, ends
 from zeekml.logs.locality import Locality
 from zeekml.report.figures import score_histogram
+from zeekml.shards import Shards
 from zeekml.summaries.calls import Calls, read_calls
 from zeekml.summaries.clock import new_clock
 
@@ -104,10 +106,13 @@ def find_incidents(read: Callable[[str], Iterable[Flows]], engine: Engine, choic
     return Found(hosts, incidents, others, counts, (first, last), scores), account
 
 
-def gather_leads(leads: list[Lead], log: Iterable[Flows], locality: Locality) -> list[Traffic]:
+def gather_leads(leads: list[Lead], shards: Shards, locality: Locality) -> list[Traffic]:
     keys = pl.DataFrame({"relation": [lead.relations for lead in leads]}, {"relation": pl.List(pl.UInt64)})
     members = keys.with_row_index("place").explode("relation")
-    return _gather([lead.notice for lead in leads], members, log if leads else (), locality)
+    gather = partial(_gather, [lead.notice for lead in leads], members, locality=locality)
+    # A lead is about one host, so one shard has its flows.
+    found = shards.map("Gathering flows", gather) if leads else []
+    return [max(each, key=lambda traffic: traffic.bins.sum()) for each in zip(*found, strict=True)]
 
 
 def _gather(notices: list[Notice], members: pl.DataFrame, log: Iterable[Flows], locality: Locality) -> list[Traffic]:

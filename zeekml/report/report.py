@@ -2,7 +2,6 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,6 @@ from zeekml.incidents.incident import describe_techniques, listed
 from zeekml.incidents.lead import Lead
 from zeekml.incidents.ranking import rank_hosts
 from zeekml.incidents.scope import narrowest_rule
-from zeekml.logs.flows import Flows
 from zeekml.logs.survey import Survey
 from zeekml.logs.zeek_tsv import escape
 from zeekml.models.kinds import SOVAE
@@ -23,6 +21,7 @@ from zeekml.report.page import render
 from zeekml.scoring.describe import model_facts, model_shortfalls
 from zeekml.scoring.model import Model
 from zeekml.scoring.relations import SCALE, SIZES, RelationScorer
+from zeekml.shards import Shards
 from zeekml.units import DAY, counted, format_duration, format_size, format_time
 
 _HOSTS_SHOWN = 10  # until more are asked for
@@ -45,8 +44,8 @@ def write_report(found: Found, model: Model, choice: Choice, warnings: list[str]
     return _page(found, title=title, remarks=[*model_shortfalls(model), *warnings], facts=facts, figures=figures)
 
 
-def write_hunt_report(leads: list[Lead], log: Iterable[Flows], survey: Survey, remarks: list[str]) -> str:
-    incidents, hosts = gather_leads(leads, log, survey.locality), rank_hosts(lead.notice for lead in leads)
+def write_hunt_report(leads: list[Lead], shards: Shards, survey: Survey, remarks: list[str]) -> str:
+    incidents, hosts = gather_leads(leads, shards, survey.locality), rank_hosts(lead.notice for lead in leads)
     found = Found(hosts, incidents, [], Counter(flows=survey.flows), (survey.first, survey.last))
     return _page(found, title="zeekml hunt", remarks=remarks, is_hunt=True, facts={}, figures=[])
 

@@ -1,8 +1,11 @@
 """Everything that training learns."""
 
 from collections.abc import Collection
+from copy import deepcopy
 from dataclasses import dataclass, replace
 from typing import Any
+
+import torch
 
 from zeekml.baseline.baseline import Baseline, HostBaseline
 from zeekml.baseline.profiles import Profiles
@@ -25,6 +28,7 @@ class Model:
     seed: int
     training: dict[str, Any]  # a record of what it was trained on and what was chosen; scores do not depend on it
     profiles: Profiles | None = None
+    own_baseline: Baseline | None = None  # without what was remembered from earlier logs; it is saved, and not loaded
     version: str = "an unsaved model"  # where it is stored, and the start of its checksum
 
     @property
@@ -42,6 +46,12 @@ class Model:
             for name, scorer in self.scorers.items()
         }
         return replace(self, scorers=scorers, baseline=baseline)
+
+    def on(self, device: torch.device) -> Model:
+        moved = {
+            name: replace(each, detector=deepcopy(each.detector).to(device)) for name, each in self.learned.items()
+        }
+        return replace(self, scorers=self.scorers | moved)
 
     def without(self, names: Collection[str]) -> Model:
         if not (scorers := {name: scorer for name, scorer in self.scorers.items() if name not in names}):

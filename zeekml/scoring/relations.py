@@ -128,7 +128,7 @@ class RelationScorer:
         scores = np.column_stack([length(errors) / np.float32(self.error_of_one), raw]).take(places, axis=0)
         rows = np.flatnonzero(scores[:, 0] >= NOTABLE)
         # Where novelty is all that the model misses, the largest sizes still give the reasons.
-        blame = (errors + inputs.take(firsts, axis=0) / 10)[:, : len(_MEASURES)].take(places[rows], axis=0)
+        blame = (errors + inputs.take(firsts, axis=0) / np.float32(10))[:, : len(_MEASURES)].take(places[rows], axis=0)
         amounts = (
             values.take(rows, axis=0).take(_MEASURES, axis=1) for values in (summaries.observed, summaries.usual)
         )

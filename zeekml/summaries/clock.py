@@ -14,8 +14,11 @@ MAX_STEP = HOUR  # a longer step forward needs a second flow to confirm it
 _LATE, _LATE_FLOWS_TO_REWIND = 6 * MINUTE, 32  # Zeek holds most idle connections for 5 minutes
 
 
-def new_clock() -> Table:
-    return np.zeros(1, np.dtype([("now", "f8"), ("previous_end", "f8"), ("late_flows", "i8")]))
+def new_clock(is_shard: bool = False) -> Table:
+    """A shard's hosts may be silent for hours while others are not, so its clock believes any step."""
+    return np.array(
+        [(0, 0, 0, is_shard)], [("now", "f8"), ("previous_end", "f8"), ("late_flows", "i8"), ("trusts", "i8")]
+    )
 
 
 @loop
@@ -29,7 +32,7 @@ def tick(clock: Table, flows: Flows) -> NDArray[np.float64]:
 
 @inline
 def advance(clock: Record, end: float) -> float:
-    if clock["now"] == 0 or end <= clock["now"] + MAX_STEP:
+    if clock["now"] == 0 or clock["trusts"] or end <= clock["now"] + MAX_STEP:
         clock["now"] = max(clock["now"], end)
     else:
         clock["now"] = max(clock["now"], min(end, clock["previous_end"]))

@@ -1,0 +1,1 @@
+"""Reading and scoring on the workers of a Dask cluster."""
