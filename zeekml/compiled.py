@@ -10,6 +10,7 @@ from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic
 
 _OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_INLINE: dict[str, Any] = {"forceinline": True, "_nrt": False}
 
 
 def loop[Function: Callable[..., Any]](function: Function) -> Function:
@@ -19,7 +20,7 @@ def loop[Function: Callable[..., Any]](function: Function) -> Function:
 
 def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of a loop. It cannot make an array, since counting references to arrays would take much of its time."""
-    return cast(Function, njit(forceinline=True, **_OPTIONS | {"_nrt": False})(function))
+    return cast(Function, njit(**_OPTIONS, **_INLINE)(function))
 
 
 @intrinsic

@@ -123,3 +123,24 @@ def test_two_scans_sixty_days_apart_leave_out_neither_the_time_between_nor_the_h
     assert "): 0 flows left out" in zeekml("train", between).stderr
     own = sum("\t10.0.1.12\t" in line for line in logs[0].open())
     assert 200 <= int(re.search(r"(\d+) flows left out", zeekml("train", logs[0]).stderr)[1]) < 200 + (own - 200) / 4
+
+
+def test_what_earlier_versions_learned_is_remembered_for_so_long_without_reading_it_again(day, tmp_path):
+    def backups(number):
+        ts = MONDAY + number * DAY + HOUR * np.arange(24)
+        return flows(ts, "10.0.1.12", FILE_SERVER, 22, service="ssh", duration=30, sent=3e7, received=9000)
+
+    def train(number, *extra):
+        day(number, *extra)
+        return zeekml("train", tmp_path, "--remember", "36h").stdout
+
+    def is_raised():
+        return bool(
+            json.loads(zeekml("score", day(7, backups(7)).rename(tmp_path / "later"), "--json", "--afresh").stdout)
+        )
+
+    train(0, backups(0))
+    assert re.search(r"(?s)in 2[34] h of traffic.*Remembers: version 1\n", train(1))
+    assert not is_raised()
+    assert "Remembers: version 2\n" in train(2)
+    assert is_raised()

@@ -11,7 +11,7 @@ from zeekml.tables import Key, mix
 
 Spans = NDArray[np.uint32]  # [cells, where each starts and ends]
 _TAB, _NEWLINE, _QUOTE, _BACKSLASH, _COLON, _COMMA = b'\t\n"\\:,'
-_OPEN, _CLOSE, _OPEN_LIST, _CLOSE_LIST = b"{}[]"
+_OPEN, _CLOSE, _OPEN_LIST, _CLOSE_LIST, _TRUE, _FALSE = b"{}[]tf"
 _ONES, _HIGH_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
 _IN_TOKEN = np.isin(np.arange(256), list(b"0123456789.+-truefals"))
 PADDING = 8  # line feeds that follow the text, so that reading a little too far does no harm
@@ -52,8 +52,8 @@ def split_tsv(text: Text, start: int, columns: NDArray[np.uint64], cuts: NDArray
 
 
 @inline
-def split_json(text: Text, row: int, keys: NDArray[np.uint64], spans: Spans) -> int:
-    """`keys` has the hash of each cell's name. Return where the next row starts, or 0."""
+def split_json(text: Text, row: int, keys: NDArray[np.uint64], numbers: int, spans: Spans) -> int:
+    """`keys` has the hash of each cell's name, the `numbers` first. Return where the next row starts, or 0."""
     characters, before, at = text.characters, _OPEN, row
     spans[:] = 0
     while characters[at] == before and characters[at + 1] == _QUOTE:
@@ -65,7 +65,8 @@ def split_json(text: Text, row: int, keys: NDArray[np.uint64], spans: Spans) -> 
         cell, is_quoted = 0, characters[start] == _QUOTE
         for place in range(len(keys)):
             cell += (place + 1) * (keys[place] == key)
-        if not at or (cell and characters[start] == _OPEN_LIST):
+        is_text = is_quoted or characters[start] == _TRUE or characters[start] == _FALSE
+        if not at or (cell > numbers and not is_text):
             return 0
         if cell:
             spans[cell - 1, 0], spans[cell - 1, 1] = start + is_quoted, at - is_quoted

@@ -100,7 +100,7 @@ def _read_rows(
     words, count, at = np.empty((_MOST_WORDS + 1, 3), np.uint32), 0, 0
     for row in range(len(flows)):
         flow = flows[row]
-        end = split_tsv(text, at, cells, cuts, spans) if width else split_json(text, at, cells, spans)
+        end = split_tsv(text, at, cells, cuts, spans) if width else split_json(text, at, cells, _UID, spans)
         is_plain = end > 0 and text.characters[at] != _HASH and count + _WORD_CELLS <= _MOST_WORDS
         if not (is_plain and _read_numbers(text, spans, flow, amounts[row]) and _read_uid(text, spans, raw[row])):
             return row, at, words[1 : count + 1]
@@ -138,6 +138,7 @@ def _read_numbers(text: Text, spans: Spans, flow: Record, amounts: NDArray[np.fl
     for cell in range(_UID):
         start, end = np.int64(spans[cell, 0]), np.int64(spans[cell, 1])
         value, at = _digits(text, start, end)
+        is_plain &= at <= start + 1 or text.characters[start] != _ZERO
         if at == start and cell != _RESP_P:
             at += at < end and text.characters[at] == _DASH
         elif cell < 2 and at < end:
@@ -164,7 +165,7 @@ def _digits(text: Text, start: Any, end: Any) -> tuple[float, Any]:
 @inline
 def _with_decimals(text: Text, value: float, at: Any, end: Any) -> tuple[float, Any]:
     """Read on in a number such as 1.5 or 9.5e-7, and round it to microseconds."""
-    if text.characters[at] == _DOT:
+    if text.characters[at] == _DOT and at + 1 < end:
         decimals, after = _digits(text, at + 1, end)
         value, at = value + decimals / _POWERS[after - at - 1], _digits(text, after, end)[1]
     if at + 2 < end and text.characters[at] == _EXPONENT and text.characters[at + 1] == _DASH:
