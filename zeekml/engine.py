@@ -48,6 +48,7 @@ class _Shard:
         summaries = self.summariser.summarise(batch, model.baseline)
         scored = {name: scorer.score(summaries) for name, scorer in model.scorers.items()}
         found = join([each.findings for each in scored.values()])
+        found = found.take(found["summary"].argsort(kind="stable"))
         facts = summaries.facts.take(found["summary"])
         flows, calls, namings = batch.take(facts["row"])
         findings = Findings(found, flows, calls, facts, namings)
@@ -102,8 +103,7 @@ class Engine:
     def find(self, flows: Flows) -> Found:
         batch = read_calls(flows, self.model.locality, self._clock)
         if len(self._shards) == 1:
-            found = self._shards[0].find(batch, self.model)
-            return found._replace(findings=Findings.merge([found.findings]))
+            return self._shards[0].find(batch, self.model)
         owners = batch.calls["host"] % np.uint64(len(self._shards))
 
         def find_in(shard: int) -> Found:

@@ -14,6 +14,7 @@ from zeekml.incidents.naming import SESSIONS, TRANSFERS, Named, Type
 from zeekml.incidents.recent_flows import FLOWS, RECEIVED, SENT, WHOLE, new_recent_flows
 from zeekml.incidents.tracker import quiet_time
 from zeekml.logs.flows import Direction
+from zeekml.scoring.findings import among, most_observed
 from zeekml.summaries.calls import ANSWERED, NEW, PROBE, UNANSWERED, Calls
 from zeekml.summaries.hosts import ALIKE
 from zeekml.summaries.measures import HOST_MEASURES, MEASURES, PLACES, Kind, host_bits
@@ -32,8 +33,8 @@ _SPREAD = {measure.name: host_bits(measure.name) for measure in HOST_MEASURES if
 _MARKS = _by_measure(_SPREAD | dict.fromkeys(("probed_hosts", "probed_ports", "new_services"), PROBE), 0)
 _COUNTS = {measure.name: FLOWS for measure in MEASURES if measure.kind in (Kind.RATE, Kind.RHYTHM, Kind.PROBING)}
 _AMOUNTS = _by_measure(_COUNTS | {"lookups": FLOWS, "sent": SENT, "sent_hour": SENT, "received": RECEIVED}, -1)
-_BRIEF = [place for place, measure in enumerate(MEASURES) if measure.kind == Kind.RATE and measure.span <= HOUR]
-_FROM_ANYONE = [PLACES["route_flows"], PLACES["route_failures"]]
+_BRIEF = among(*(measure.name for measure in MEASURES if measure.kind == Kind.RATE and measure.span <= HOUR))
+_FROM_ANYONE = among("route_flows"), among("route_failures")
 
 
 class Ledger:
@@ -128,7 +129,8 @@ def _at_one_pace(starts: NDArray[np.float64], least: float, least_reach: float) 
 def _claims(named: Named, steps: Table, threshold: float) -> Table:
     if not len(rows := np.flatnonzero(steps["is_raised"])):
         return np.zeros(0, CLAIM)
-    (findings, types, is_spread), steps = named.take(rows), steps.take(rows)
+    findings, types, is_spread = named if len(rows) == len(steps) else named.take(rows)
+    steps = steps.take(rows)
     found, calls, facts, claims = findings.found, findings.calls, findings.facts, np.zeros(len(rows), CLAIM)
     for name in ("incident", "score", "supporters", "peaks", "is_own"):
         claims[name] = steps[name]
@@ -143,19 +145,18 @@ def _claims(named: Named, steps: Table, threshold: float) -> Table:
     claims["may_widen"] = (found["surprise"] >= threshold) | (steps["number"] > 0) | np.isin(types, SESSIONS)
     claims["amount"] = np.select([types == Type.Unusual_Transfer, types == Type.Collection], [SENT, RECEIVED], FLOWS)
     claims["amount"] *= ~is_spread
-    is_counted = _AMOUNTS[found["measures"]] == claims["amount"][:, None]
+    measures = found["measures"].T.copy()  # [reasons, findings], which is the quick way round to reduce
+    is_counted = _AMOUNTS.take(measures) == claims["amount"]
     # A count over hours may be mostly of an earlier flood.
-    is_brief = np.isin(found["measures"], _BRIEF) & (types == Type.Flood)[:, None]
-    is_counted &= is_brief | ~is_brief.any(1, keepdims=True)
-    claims["excess"] = ((found["observed"] - found["usual"]) * is_counted).max(1, initial=0)
+    is_brief = _BRIEF.take(measures) & (types == Type.Flood)
+    is_counted &= is_brief | ~is_brief.any(0)
+    claims["excess"] = ((found["observed"].T.copy() - found["usual"].T) * is_counted).max(0, initial=0)
     claims["is_lasting"] = ~np.isin(types, (Type.Flood, *TRANSFERS))
-    calls_in, failures = (
-        (found["observed"] * (found["measures"] == place)).max(1, initial=0) for place in _FROM_ANYONE
-    )
+    calls_in, failures = (most_observed(found, wanted) for wanted in _FROM_ANYONE)
     is_crowd = (types == Type.Flood) & (np.maximum(calls_in, failures) > 2 * facts["flows"])
     # Visitors who get through a flood of failed calls are no part of it.
     of_crowd = np.where(2 * failures > calls_in, UNANSWERED, calls["marks"] & (ANSWERED | UNANSWERED))
-    spread = np.bitwise_or.reduce(_MARKS[found["measures"]], axis=1) | PROBE * (types == Type.Scan)
+    spread = np.bitwise_or.reduce(_MARKS.take(measures), axis=0) | PROBE * (types == Type.Scan)
     claims["marks"] = spread * is_spread + of_crowd * is_crowd
     is_alike = (found["measures"][:, 0] == PLACES["lookalikes"]) & (calls["sent"] > 0)
     claims["marks"][is_alike], claims["request"] = NEW, calls["sent"] * is_alike

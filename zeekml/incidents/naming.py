@@ -7,8 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zeekml.logs.flows import Direction
-from zeekml.scoring.findings import Findings
-from zeekml.summaries.measures import MEASURES, PLACES, Kind
+from zeekml.scoring.findings import Findings, among, most_observed
+from zeekml.summaries.measures import MEASURES, Kind
 
 
 class Type(IntEnum):
@@ -29,7 +29,8 @@ CALLS = (Type.Beacon, Type.Flood, Type.Other)
 TRANSFERS = (Type.Unusual_Transfer, Type.Collection)
 SESSIONS = (*TRANSFERS, Type.Long_Connection, Type.Lateral_Movement, Type.Inbound_Session)
 _IS_SPREAD = np.array([*(measure.is_spread for measure in MEASURES), False])  # the last is for no measure
-_SHORT_RATES = ("burst", "flows_minute", "flows_hour", "rush", "route_flows", "route_failures")
+_SENDS = among("sent", "sent_hour", "uploads")
+_SHORT_RATES = among("burst", "flows_minute", "flows_hour", "rush", "route_flows", "route_failures")
 _SUDDEN = 20  # calls
 _SMALL_TRANSFER, _LARGE_TRANSFER = 1e6, 1e8  # bytes that any connection, and a remote desktop, may send in passing
 
@@ -45,23 +46,21 @@ class Named(NamedTuple):
 
 def name_findings(findings: Findings) -> Named:
     found, calls, facts = findings.found, findings.calls, findings.facts
-    mass = dict(zip(Kind, found["by_kind"].T, strict=True))
+    mass = dict(zip(Kind, found["by_kind"].T.copy(), strict=True))
     inbound, internal = (calls["direction"] == way for way in (Direction.INBOUND, Direction.INTERNAL))
     calling = mass[Kind.RATE] + mass[Kind.RHYTHM]
     moving = np.maximum(mass[Kind.SENDING], mass[Kind.FETCHING])
     session = moving + mass[Kind.STAYING] + mass[Kind.ACCESS]
-    sends = np.isin(found["measures"], [PLACES[name] for name in ("sent", "sent_hour", "uploads")])
-    sent = (found["observed"] * sends).max(1, initial=0)
+    sent = most_observed(found, _SENDS)
     is_sending = (
         (mass[Kind.SENDING] >= mass[Kind.FETCHING])
         & (mass[Kind.SENDING] >= mass[Kind.STAYING] / 3)
         & (sent >= _SMALL_TRANSFER)
     )
-    in_minutes = np.isin(found["measures"], [PLACES[name] for name in _SHORT_RATES])
     # Most of the relation's calls came just now, whatever went before.
-    is_sudden = (found["observed"] * in_minutes).max(1, initial=0) >= np.maximum(facts["flows"] / 2, _SUDDEN)
+    is_sudden = most_observed(found, _SHORT_RATES) >= np.maximum(facts["flows"] / 2, _SUDDEN)
     is_dense = (mass[Kind.RATE] > 3 * mass[Kind.RHYTHM]) | inbound | (facts["age"] < 2 * facts["flows"])
-    is_fast = in_minutes[:, :3].any(1) & (is_dense | is_sudden)
+    is_fast = _SHORT_RATES.take(found["measures"].T[:3]).any(0) & (is_dense | is_sudden)
     is_access = (calls["is_access"] & ~facts["is_familiar"] | (mass[Kind.ACCESS] > 0)) & (sent < _LARGE_TRANSFER)
     cases = (
         (calls["is_query"] & ~is_fast, Type.Other),

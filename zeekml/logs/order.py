@@ -126,19 +126,29 @@ class _Waiting:
         """Equal keys stay together, unless they alone are more than can be held."""
         if not any((keys < bound).any() for _, keys in self._parts) and len(self) > 4 * HELD:
             bound = math.nextafter(bound, math.inf)
-        taken, kept, rests = [], [], []
+        taken, kept = list[tuple[Records, NDArray[Any]]](), list[tuple[Records, NDArray[Any]]]()
+        rests = []
         for records, keys in self._parts:
             if (below := keys < bound).all():
-                taken.append(records)
+                taken.append((records, keys))
             elif not below.any():
                 kept.append((records, keys))
             else:
-                taken.append(records.compress(below))
+                taken.append((records.compress(below), keys[below]))
                 rests.append(records.compress(~below))
         if not taken:
             return self._parts[0][0][:0] if self._parts else join([])
         self._parts = kept
         if rests:
-            self.add(join(rests))
-        keys = self._key_of(whole := join(taken))
-        return whole if (np.diff(keys) >= 0).all() else whole.take(keys.argsort(kind="stable"))
+            self.add(rests[0] if len(rests) == 1 else join(rests))
+        return _merged(taken)
+
+
+def _merged(parts: list[tuple[Records, NDArray[Any]]]) -> Records:
+    """Each record is copied once, straight to its place."""
+    order = np.concatenate([keys for _, keys in parts]).argsort(kind="stable")
+    whole, places, start = np.empty(len(order), parts[0][0].dtype), np.empty_like(order), 0
+    places[order] = np.arange(len(order))
+    for records, _ in parts:
+        whole.put(places[start : (start := start + len(records))], records)
+    return whole

@@ -12,7 +12,7 @@ import numpy as np
 import polars as pl
 
 from zeekml.errors import ZeekmlError
-from zeekml.logs.cells import SEPARATORS, Layout, split_cells, unquoted
+from zeekml.logs.cells import SEPARATORS, Layout, split_cells, split_clean_block, unquoted
 from zeekml.logs.columns import letters
 from zeekml.logs.damage import Damage, Problem
 from zeekml.logs.files import Stream
@@ -39,6 +39,9 @@ class Parser:
         self._layout: Layout | None = None
 
     def parse(self, block: Block) -> Iterator[Table]:
+        if (cells := self._clean_cells(block)) is not None:
+            yield read_facts(self._log, cells, self._name, self._damage)
+            return
         lines = block.lines
         if not self._layout and lines["text"].head(1).str.contains(r"^\s*\{").any():
             yield read_facts(self._log, self._json_cells(lines), self._name, self._damage)
@@ -50,6 +53,11 @@ class Parser:
             if index < len(lines):
                 self._follow(lines["text"][index])
             start = index + 1
+
+    def _clean_cells(self, block: Block) -> pl.DataFrame | None:
+        if not (self._layout and block.data) or self._layout.quoted:
+            return None
+        return split_clean_block(block, self._layout, choose_columns(self._log, self._layout.names, self._name), "-")
 
     def _follow(self, text: str) -> None:
         if text.startswith("#fields") and len(text) > 8:

@@ -98,6 +98,21 @@ def length(errors: NDArray[np.float32]) -> NDArray[np.float32]:
     return lengths
 
 
+def among(*names: str) -> NDArray[np.bool_]:
+    """Return whether each of MEASURES is one of these. The last place is for no measure."""
+    return np.array([*(measure.name in names for measure in MEASURES), False])
+
+
+@loop
+def most_observed(found: Table, wanted: NDArray[np.bool_]) -> Rows:
+    """Return the largest amount that each finding's reasons give for the `wanted` measures, or 0."""
+    most = np.zeros(len(found), np.float32)
+    for row in range(len(found)):
+        for reason in range(REASONS):
+            most[row] = max(most[row], found[row]["observed"][reason] * wanted[found[row]["measures"][reason]])
+    return most
+
+
 def write_findings(
     scorer: str,
     rows: NDArray[np.int64],

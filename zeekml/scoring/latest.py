@@ -7,7 +7,7 @@ from zeekml.compiled import loop
 from zeekml.models.kinds import COUNTERS, SOVAE
 from zeekml.scoring.findings import Scored
 from zeekml.summaries.summariser import Summaries
-from zeekml.tables import Key, Table, claim, new_table
+from zeekml.tables import AHEAD, Key, Table, claim, expect, new_table
 
 Scores = dict[str, NDArray[np.float32]]  # a value for each flow
 
@@ -61,6 +61,8 @@ def _carry_forward(
     """`values` are new at these rows. Return [columns, flows]; a key that has had none yet has zeros."""
     out, taken = np.empty((values.shape[1], len(keys)), np.float32), 0
     for row in range(len(keys)):
+        if row + 2 * AHEAD < len(keys):
+            expect(table, keys[row + AHEAD], keys[row + 2 * AHEAD], seed)
         entry = table[claim(table, keys[row], seed, False)]
         entry["worth"], is_new = clocks[row] + 1, taken < len(rows) and rows[taken] == row
         for column in range(len(out)):
