@@ -1,4 +1,4 @@
-"""Training, from a log to a model. Each shard's flows are gone through three times, and never held in memory."""
+"""Training, from a log to a model. Each shard's flows are gone through four times, and never held in memory."""
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict, dataclass, replace
@@ -15,6 +15,7 @@ from zeekml.errors import ZeekmlError
 from zeekml.incidents.allowlist import Rule
 from zeekml.incidents.notice import Notice
 from zeekml.logs.flows import Flows
+from zeekml.logs.locality import Locality
 from zeekml.logs.survey import Survey
 from zeekml.models.device import prepare_device
 from zeekml.models.kinds import COUNTERS, DEFAULT_DETECTORS, SOVAE, TITLES
@@ -32,8 +33,7 @@ from zeekml.units import DAY
 
 from .calibration import Fitting, fit_host_scorer, fit_relation_scorer
 from .gathering import DistantBaselines, Gathered, gather_peaks
-from .hunting.hunt import implants
-from .hunting.totals import Tables, Totals, merge_totals
+from .hunting.hunt import add_up, implants
 from .parts import PARTS, Parts, distant
 from .presets import PAPER, SENSOR
 from .profiling import PROFILED, Profiler
@@ -42,7 +42,6 @@ from .sampling import Sampler
 from .selection import prune_correlated, select_by_communities
 
 _MIC_ROWS = 1000
-_Summarised = tuple[Sampler, Profiler, Tables]
 
 
 @dataclass(frozen=True)
@@ -69,15 +68,21 @@ def learn(shards: Shards, survey: Survey, plan: Plan, remembered: Baseline | Non
     if survey.shortfall:
         raise ZeekmlError(survey.shortfall)
     seed, locality, parts, stage = plan.seed, survey.locality, Parts(survey, shards.count > 1), shards.stage
-    peaks = shards.map("Learning hosts and services", partial(gather_peaks, parts, locality, seed))
-    gathered = Gathered(parts, peaks, remembered)
-    del peaks
-    baselines = DistantBaselines(gathered, parts, stage("Working out what is usual"))
-    sampler, profiler, totals = _merge(shards.map("Summarising", partial(_summarise, baselines, parts, survey, seed)))
+    totals = add_up(shards, survey, seed)
     # What was there from the start is familiar to every part of the log, so the replay cannot find it.
-    residents = implants(totals, plan.rules, plan.device, seed, stage)
-    relation_totals = totals.relations.select(PROFILED)
+    residents, relation_totals = (
+        implants(totals, plan.rules, plan.device, seed, stage),
+        totals.relations.select(PROFILED),
+    )
     del totals
+    gathered = Gathered(
+        parts, shards.map("Learning hosts and services", partial(gather_peaks, parts, locality, seed)), remembered
+    )
+    baselines = DistantBaselines(gathered, parts, stage("Working out what is usual"))
+    (sampler, profiler), *others = shards.map("Summarising", partial(_summarise, baselines, parts, locality, seed))
+    for other_sampler, other_profiler in others:
+        sampler.take_in(other_sampler)
+        profiler.take_in(other_profiler)
 
     budget = Budget(default_notices_per_day(survey.local_hosts), survey.local_hosts, max(survey.seconds, 1) / DAY)
     scorers, chosen = _fit_scorers(sampler, plan, budget.notices_per_day * budget.days, locality.uses_names, stage)
@@ -128,24 +133,15 @@ class _Unaware(NamedTuple):
 
 
 def _summarise(
-    baselines: DistantBaselines, parts: Parts, survey: Survey, seed: int, log: Iterable[Flows]
-) -> _Summarised:
-    sampler, profiler, totals = Sampler(seed), Profiler(survey.locality), Totals(survey, seed)
-    views = [(view, Summariser(seed), parts.new_clock()) for view in views_of(survey.locality)]
+    baselines: DistantBaselines, parts: Parts, locality: Locality, seed: int, log: Iterable[Flows]
+) -> tuple[Sampler, Profiler]:
+    sampler, profiler = Sampler(seed), Profiler(locality)
+    views = [(view, Summariser(seed), parts.new_clock()) for view in views_of(locality)]
     for flows, baseline, part in baselines.beside(log):
         for view, summariser, clock in reversed(views):
             sampler.add(summariser.summarise(calls := read_calls(flows, view, clock), baseline), part)
-        totals.add(calls)
         profiler.add(calls)
-    return sampler, profiler, totals.tables()
-
-
-def _merge(shards: list[_Summarised]) -> _Summarised:
-    (sampler, profiler, _), *others = shards
-    for other_sampler, other_profiler, _ in others:
-        sampler.take_in(other_sampler)
-        profiler.take_in(other_profiler)
-    return sampler, profiler, merge_totals([totals for *_, totals in shards])
+    return sampler, profiler
 
 
 def _replay(unaware: _Unaware, model: Model, parts: Parts, plan: Plan, log: Iterable[Flows]) -> Replayed:

@@ -36,8 +36,11 @@ _IMPLANT = {Type.Beacon: 1.0, Type.Long_Connection: 1.3, Type.Unusual_Transfer: 
 def hunt(shards: Shards, survey: Survey, rules: tuple[Rule, ...], device: torch.device, seed: int) -> Leads:
     if survey.unclear_site:
         raise ZeekmlError(survey.unclear_site)
-    totals = merge_totals(shards.map("Summarising", partial(_add_up, survey, seed, shards.count > 1)))
-    return leads_of(totals, rules, device, seed, shards.stage)
+    return leads_of(add_up(shards, survey, seed), rules, device, seed, shards.stage)
+
+
+def add_up(shards: Shards, survey: Survey, seed: int) -> Tables:
+    return merge_totals(shards.map("Adding up relations", partial(_add_up, survey, seed, shards.count > 1)))
 
 
 def _add_up(survey: Survey, seed: int, is_shard: bool, log: Iterable[Flows]) -> Tables:

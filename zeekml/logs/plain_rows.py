@@ -28,6 +28,7 @@ _FIELDS = ("orig_h", "resp_h", *(word.field for word in WORDS.values()))
 _PLACES = np.array([(FLOW.fields[name][1], FLOW[name].itemsize) for name in _FIELDS])  # type: ignore[index]
 _UID_AT, _LONGEST_VALUE = FLOW.fields["uid"][1], int(_PLACES[:, 1].max())  # type: ignore[index]
 _MOST_WORDS = 2**16 - 1  # different ones in a block
+_LONGEST_CACHED = 100  # bytes
 _SEED = np.uint64(secrets.randbits(63))  # so that no log can be made to collide
 _ZERO, _DOT, _DASH, _EXPONENT, _HASH = b"0.-e#"
 _POWERS = 10.0 ** np.arange(23)
@@ -65,7 +66,7 @@ def _read(block: Block, cells: NDArray[np.uint64], width: int) -> tuple[Flows, B
 
 def _value(cell: int, text: bytes) -> bytes:
     """Return the bytes that a flow holds for this word."""
-    return (_parse if len(text) < 100 else _parse.__wrapped__)(cell, text).ljust(_LONGEST_VALUE, b"\0")
+    return (_parse if len(text) < _LONGEST_CACHED else _parse.__wrapped__)(cell, text).ljust(_LONGEST_VALUE, b"\0")
 
 
 @lru_cache(maxsize=2**15)

@@ -11,7 +11,7 @@ _HIGH_SIDE = 0.8  # the weight of falling short, so that it learns the high end 
 class SequenceAutoencoder(Detector):
     """It takes [windows, steps, features]. Its score by row is each step's mean absolute error."""
 
-    block = 128
+    block = 256
 
     def encode(self, x: Tensor) -> Tensor:
         """Return [windows, latent]."""

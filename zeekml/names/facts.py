@@ -134,19 +134,21 @@ def _from_dhcp(cells: pl.DataFrame, name: str, damage: Damage) -> Table:
 
 def _named(cells: pl.DataFrame, kind: Kind, name: str, damage: Damage) -> tuple[Table, pl.DataFrame]:
     """Return a fact for each sound row that has a `name`, and those rows."""
-    cells = cells.filter(~pl.col("name").str.contains(r"^[\d.]*$|^\[")).with_columns(cleaned(pl.col("name")))
+    spelled = cells["name"].unique(maintain_order=True)  # few, so only these are cleaned and read
+    spelled = spelled.filter(~spelled.str.contains(r"^[\d.]*$|^\["))
+    place = pl.col("name").replace_strict(spelled, pl.int_range(len(spelled), eager=True), default=None)
+    cells = cells.with_columns(place=place).drop_nulls("place")
     rows, facts = Rows(cells, name, damage), np.zeros(len(cells), FACT)
     facts["ts"], facts["uid"], facts["kind"] = rows.times(), uid_keys(rows.uids()), kind
     rows.addresses("id.orig_h", facts["host"])
     rows.addresses("id.resp_h", facts["server"])
     if len(cells):
-        distinct = cells["name"].unique(maintain_order=True)
-        places = cells["name"].replace_strict(distinct, pl.int_range(len(distinct), eager=True)).to_numpy()
-        texts, *columns = zip(*map(read_name, distinct.to_list()), strict=True)
+        places, names = cells["place"].to_numpy(), spelled.to_frame().select(cleaned(pl.col("name")))["name"]
+        texts, *columns = zip(*map(read_name, names.to_list()), strict=True)
         facts["name"] = to_words(list(texts), NAME_WORDS).take(places, axis=0)
         for field, values in zip(Name._fields[1:], columns, strict=True):
             facts[field] = np.array(values, FACT[field]).take(places)
-    return facts.compress(rows.good), cells.filter(rows.good)
+    return (facts, cells) if rows.good.all() else (facts.compress(rows.good), cells.filter(rows.good))
 
 
 _READERS: dict[str, Callable[[pl.DataFrame, str, Damage], Table]] = {
