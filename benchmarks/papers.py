@@ -3,15 +3,18 @@
 import json
 import subprocess
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
+from statistics import fmean
 from tempfile import TemporaryDirectory
+from textwrap import fill
 from typing import Any
 
 import click
 
 from benchmarks.machine import describe_machine
-from zeekml.models.kinds import TITLES
+from benchmarks.paper_gaps import Figures, dirty_training, second_paper
+from zeekml.models.kinds import DEFAULT_DETECTORS, TITLES
 
 _UNSW, _CIC17, _CIC18, _ORDERED = "unsw-nb15", "cicids2017", "cse-cic-ids2018", "unsw-nb15-ordered"
 _NAMES = {_UNSW: "UNSW-NB15", _CIC17: "CICIDS2017", _CIC18: "CSE-CIC-IDS2018", _ORDERED: "UNSW-NB15 in order"}
@@ -19,12 +22,6 @@ _NO_TTL = "--drop=sttl,dttl,ct_state_ttl"
 _SEQUENCES = ("lstm_ae", "denoising_lstm_ae", "cnn_bilstm_ae")
 
 # As the papers print them. Pairs are UNSW-NB15, then CICIDS2017.
-_HEADLINE = {
-    (_UNSW, "sovae"): 0.983,
-    (_CIC17, "sovae"): 0.875,
-    (_UNSW, "cnn_bilstm_ae"): 0.978,
-    (_CIC18, "cnn_bilstm_ae"): 0.983,
-}
 _TABLE_3 = {"isolation_forest": (0.933, 0.816), "vae": (0.734, 0.712), "denoising_autoencoder": (0.962, 0.814)}
 _TABLE_4 = {"0%": (0.983, 0.875), "1%": (0.963, 0.871), "3%": (0.957, 0.847), "5%": (0.911, 0.833)}
 _TABLE_5 = {
@@ -36,11 +33,26 @@ _TABLE_7 = (
     (745_002, "65 / 58 / 32 / 19 / 15"),
     (2_786_410, "162 / 80 / 52 / 34 / 23"),
 )
-_TABLE_9 = ("0.912 / 0.915 / 0.093", "0.954 / 0.956 / 0.091", "0.981 / 0.983 / 0.015")
+# The second paper's table 9, as accuracy, F1 and FPR, with our runs: the sample, the model, the window, and
+# whether addresses and times are inputs.
+_CNN = "cnn_bilstm_ae"
+_TABLE_9 = (
+    ("0.912 / 0.915 / 0.093", _CIC18, "lstm_ae", 1, False),
+    ("0.954 / 0.956 / 0.091", _CIC18, "denoising_lstm_ae", 1, False),
+    ("0.981 / 0.983 / 0.015", _CIC18, _CNN, 1, False),
+    ("", _CIC18, "ensemble", 1, False),
+    ("0.977 / 0.978 / 0.046", _UNSW, _CNN, 1, False),
+    ("", _UNSW, _CNN, 1, True),
+    ("", _UNSW, "ensemble", 1, False),
+    ("", _ORDERED, _CNN, 1, False),
+    ("", _ORDERED, _CNN, 8, False),
+    ("", _ORDERED, _CNN, 8, True),
+)
+_STUDY_SEEDS = 3
 
 _INTRODUCTION = """# The papers' results, and ours
 
-`python -m benchmarks.papers SAMPLES` writes this page, with the `experiments` extra installed. It ran on
+`python -m benchmarks.papers SAMPLES` writes this page. It ran on
 {machine}. [Papers](papers.md) has the method, and why some figures do not reproduce.
 
 **These are small samples**, of 3,400 to 14,600 training rows and 1,900 to 10,000 test rows; the papers use 100,000 to
@@ -72,56 +84,70 @@ class _Runs:
             )
         return json.loads(path.read_text())
 
+    def study(self, study: Callable[..., Figures], name: str, *arguments: Any) -> Any:
+        if not (path := self._work / f"{study.__name__}-{name}-{'-'.join(map(str, arguments))}.json").exists():
+            click.echo(path.stem, err=True)
+            path.write_text(json.dumps(study(self._samples / name, *arguments)))
+        return json.loads(path.read_text())
+
     def default(self, name: str) -> Any:
         return self(name, *["--experiment=baselines", "--experiment=contamination"] * (name in (_UNSW, _CIC17)))
 
-    def paper(self, name: str, detector: str, *options: str) -> Any:
-        wanted = detector == "sovae" and name in (_UNSW, _CIC17) and not options
-        experiments = [f"--experiment={each}" for each in ("ablation", "contamination", "quantization")] * wanted
-        return self(name, "--preset=paper", f"--detectors={detector}", *experiments, *options)
+    def paper(self, name: str) -> Any:
+        experiments = [f"--experiment={each}" for each in ("ablation", "contamination", "quantization")]
+        return self(name, "--preset=paper", "--detectors=sovae", *experiments)
 
 
 def _f1(result: dict[str, Any]) -> str:
     return f"{result['weighted_f1']:.3f} ± {result['spread']['weighted_f1']:.3f}"
 
 
-def _joined(result: dict[str, Any], *metrics: str) -> str:
-    return " / ".join(f"{result[metric]:.3f}" for metric in metrics)
+def _balanced(result: dict[str, float]) -> str:
+    return f"{1 - (result['fpr'] + result['fnr']) / 2:.3f} / {result['balanced_f1']:.3f} / {result['fpr']:.3f}"
 
 
-def _table(title: str, heading: list[str], rows: Iterable[list[Any]]) -> str:
+def _table(title: str, text: str, heading: list[str], rows: Iterable[list[Any]]) -> str:
     lines = ("| " + " | ".join(map(str, row)) + " |" for row in (heading, ["---"] * len(heading), *rows))
-    return f"## {title}\n\n" + "\n".join(lines) + "\n"
+    return "\n\n".join(filter(None, [f"## {title}", fill(text, 120), "\n".join(lines)])) + "\n"
 
 
 def _headline(runs: _Runs) -> Iterable[str]:
     defaults = {_NAMES[name]: runs.default(name) for name in (_UNSW, _CIC17, _CIC18, _ORDERED)}
     defaults["UNSW-NB15 without TTLs"] = runs(_UNSW, _NO_TTL)
     defaults["UNSW-NB15 in order, windows of 8"] = runs(_ORDERED, "--window=8")
-    metrics = ("accuracy", "precision", "attack_f1", "fpr", "fnr", "auc")
+    metrics = ("attack_f1", "balanced_f1", "fpr", "fnr", "auc")
     yield _table(
         "The default ensemble",
-        ["Sample", "Weighted F1", "Accuracy", "Precision", "Attack F1", "FPR", "FNR", "AUC"],
+        "The last two columns give the weighted F1 and the AUC of each member alone.",
+        ["Sample", "Weighted F1", "Attack F1", "Balanced F1", "FPR", "FNR", "AUC", "SOVAE", "CNN-BiLSTM-AE"],
         (
             [title, _f1(run["ensemble"]), *(f"{run['ensemble'][m]:.3f}" for m in metrics)]
+            + [f"{run[name]['weighted_f1']:.3f} / {run[name]['auc']:.3f}" for name in DEFAULT_DETECTORS]
             for title, run in defaults.items()
         ),
     )
-    settings = [(_UNSW,), (_CIC17,), (_CIC18,), (_ORDERED,), (_UNSW, _NO_TTL), (_ORDERED, "--window=8")]
-    rows = []
-    for (title, run), (name, *options) in zip(defaults.items(), settings, strict=True):
-        for detector in ("sovae", "cnn_bilstm_ae")["--window=8" in options :]:
-            published = None if options else _HEADLINE.get((name, detector))
-            # The paper-size sequence model takes minutes a run, so it is spared the samples that its paper lacks.
-            affordable = detector == "sovae" or published or "--window=8" in options
-            preset = _f1(runs.paper(name, detector, *options)[detector]) if affordable else "not run"
-            rows.append([title, TITLES[detector], published or "", preset, _f1(run[detector])])
-    yield _table("Each model alone", ["Sample", "Model", "The paper", "Our paper preset", "Our default"], rows)
+
+
+def _dirty_training(runs: _Runs) -> Iterable[str]:
+    cases = [(name, share) for name in (_UNSW, _CIC17) for share in (0, 0.05)]
+    found = [[runs.study(dirty_training, *case, seed) for seed in range(_STUDY_SEEDS)] for case in cases]
+
+    def cell(seeds: list[Figures], key: str) -> str:
+        return " / ".join(f"{fmean(run[key][metric] for run in seeds):.3f}" for metric in ("weighted_f1", "auc"))
+
+    yield _table(
+        "What each remedy for dirty training adds",
+        f"Each cell has the weighted F1 and the AUC, as means over {_STUDY_SEEDS} seeds. The AUC shows the harm to the "
+        "models, since no threshold affects it. The default fits no clumps and reads its threshold from the bulk of "
+        "the errors; the other threshold is their 97.5th percentile. With nothing fitted, every input counts in full.",
+        ["Fitted to", "Threshold", *(f"{_NAMES[name]}, {share:.0%} attacks" for name, share in cases)],
+        ([*key.split(", "), *(cell(seeds, key) for seeds in found)] for key in found[0][0]),
+    )
 
 
 def _sovae_paper(runs: _Runs) -> Iterable[str]:
     both = (_UNSW, _CIC17)
-    paper, default = [runs.paper(name, "sovae") for name in both], [runs.default(name) for name in both]
+    paper, default = [runs.paper(name) for name in both], [runs.default(name) for name in both]
 
     def side_by_side(title: str, published: dict[str, tuple[float, float]], **ours: list[Any]) -> str:
         heading = [f"{_NAMES[name]}: {whose.replace('_', ' ')}" for name in both for whose in ("the paper", *ours)]
@@ -129,7 +155,7 @@ def _sovae_paper(runs: _Runs) -> Iterable[str]:
             [key, *(cell for at in (0, 1) for cell in (values[at], *(_f1(run[at][key]) for run in ours.values())))]
             for key, values in published.items()
         )
-        return _table(title, ["", *heading], rows)
+        return _table(title, "", ["", *heading], rows)
 
     def found(results: list[Any], experiment: str) -> list[Any]:
         return [run["experiments"][experiment] | {"0%": run["ensemble"]} for run in results]
@@ -142,23 +168,23 @@ def _sovae_paper(runs: _Runs) -> Iterable[str]:
     )
     errors = [run["experiments"]["quantization"] for run in paper]
     rows = ([key, *(f"{run[key]:.3f}" for run in errors)] for key in errors[0])
-    yield _table("Mean quantization error (SOVAE, figure 5)", ["Input", *(_NAMES[name] for name in both)], rows)
+    yield _table("Mean quantization error (SOVAE, figure 5)", "", ["Input", *(_NAMES[name] for name in both)], rows)
 
 
 def _sequence_paper(runs: _Runs) -> Iterable[str]:
-    metrics, default = ("accuracy", "weighted_f1", "fpr"), runs(_CIC18, "--detectors=all")
+    rows = []
+    for published, name, detector, window, identities in _TABLE_9:
+        found = runs.study(second_paper, name, detector, window, identities)
+        sample = _NAMES[name] + f", windows of {window}" * (window > 1) + ", with addresses and times" * identities
+        ours = [*map(_balanced, found.values()), f"{found['labelled']['auc']:.3f}"]
+        rows.append([sample, TITLES.get(detector, "Our default ensemble"), published, *ours])
     yield _table(
-        "Accuracy / F1 / FPR on CSE-CIC-IDS2018 (the second paper, table 9)",
-        ["Model", "The paper", "Our paper preset", "Our default"],
-        (
-            [
-                TITLES[name],
-                published,
-                _joined(runs.paper(_CIC18, name)[name], *metrics),
-                _joined(default[name], *metrics),
-            ]
-            for name, published in zip(_SEQUENCES, _TABLE_9, strict=True)
-        ),
+        "The second paper's table 9, on its own terms",
+        "Each cell has the accuracy, the attack class's F1 and the FPR, with the test rows weighted so that half are "
+        "attacks. Each row is one seed, and the named models use the paper preset. The labelled threshold gives the "
+        "best such F1 on `validation`. The ordered sample has no such file, so its test rows are halved for this.",
+        ["Sample", "Model", "The paper", "Our threshold from training rows", "Our labelled threshold", "AUC"],
+        rows,
     )
     timing = runs(_CIC18, "--detectors=lstm_ae", "--experiment=timing")["experiments"]["timing"]
     rows = []
@@ -167,6 +193,7 @@ def _sequence_paper(runs: _Runs) -> Iterable[str]:
         rows.append([TITLES[name], f"{parameters:,}", f"{timing[f'{name} parameters']:,.0f}", seconds, ours])
     yield _table(
         "Size, and seconds for 100,000 samples in batches of 32 to 512 (the second paper, table 7)",
+        "",
         ["Model", "The paper's parameters", "Ours", "The paper's seconds", "Ours, on one core"],
         rows,
     )
@@ -181,7 +208,8 @@ def main(samples: Path, out: Path, work: Path | None, seeds: int) -> None:
     with TemporaryDirectory() as scratch:
         (work := work or Path(scratch)).mkdir(parents=True, exist_ok=True)
         runs = _Runs(samples, work, seeds)
-        tables = [table for section in (_headline, _sovae_paper, _sequence_paper) for table in section(runs)]
+        sections = (_headline, _dirty_training, _sequence_paper, _sovae_paper)
+        tables = [table for section in sections for table in section(runs)]
     out.write_text("\n".join([_INTRODUCTION.format(machine=describe_machine(), seeds=seeds), *tables]))
 
 

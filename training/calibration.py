@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from zeekml.baseline.baseline import HostBaseline
+from zeekml.models.detector import Detector
 from zeekml.models.kinds import SOVAE
 from zeekml.models.one_sided_sovae import OneSidedSovae
 from zeekml.scoring import hosts, relations
@@ -82,16 +83,22 @@ def fit_host_scorer(
     name: str, sample: Sample, features: tuple[str, ...], baseline: HostBaseline, fitting: Fitting
 ) -> HostScorer:
     columns = [hosts.FEATURES.index(feature) for feature in features]
-    inflate = partial(_inflate_hosts, torch.tensor([feature in hosts.ESSENTIAL for feature in features]))
+    essential = np.isin(features, hosts.ESSENTIAL)
 
     def fit(rows: Rows, recipe: Recipe, advance: Advance) -> HostScorer:
-        x = rows.take(columns, axis=2) / hosts.SCALE
-        detector = fit_detector(name, x, recipe, fitting.seed, fitting.device, advance, inflate=inflate)
+        part = replace(fitting, recipe=recipe, advance=advance)
+        detector = fit_sequences(name, rows.take(columns, axis=2) / hosts.SCALE, essential, part)
         return HostScorer(name, detector, features, LEAST_HOST_ERROR, baseline)
 
     telling = [place for place, measure in enumerate(HOST_MEASURES) if measure.kind not in _HARMLESS_KINDS]
     trusted = length(sample.inputs[..., telling].transpose(0, 2, 1)).max(1) < _MOST_HOST_EXCESS
     return _fit_and_calibrate(fit, sample, trusted, fitting, by_owner=False)
+
+
+def fit_sequences(name: str, x: Rows, essential: NDArray[np.bool_], fitting: Fitting) -> Detector:
+    """`x` is [windows, steps, features], within 0 and 1."""
+    inflate = partial(_inflate_hosts, torch.from_numpy(essential))
+    return fit_detector(name, x, fitting.recipe, fitting.seed, fitting.device, fitting.advance, inflate=inflate)
 
 
 def _fit_and_calibrate[Learned: (RelationScorer, HostScorer)](

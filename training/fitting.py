@@ -62,6 +62,9 @@ def fit_detector(
             fit_som(som, part, recipe.schedule.som_rate)
     if isinstance(detector, OneSidedSovae):
         _choose_pairs(detector, x)
+        if recipe.schedule.high_end:
+            for som, part in zip((detector.som_i, detector.som_ii), detector.split(x), strict=True):
+                _raise_neurons(som, part, recipe.schedule.high_end)
     descend(detector, x, recipe.schedule, advance, inflate)
     return detector
 
@@ -72,6 +75,13 @@ def _choose_pairs(sovae: OneSidedSovae, x: Tensor) -> None:
     pairs, counts = torch.stack([sovae.som_i(x_i), sovae.som_ii(x_ii)], 1).unique(dim=0, return_counts=True)
     ranked = pairs[counts.argsort(descending=True, stable=True)]
     sovae.pairs.copy_(ranked[torch.arange(len(sovae.pairs)) % len(ranked)])
+
+
+def _raise_neurons(som: Som, x: Tensor, quantile: float) -> None:
+    """Move each neuron to the high end of its rows, so that a kind of row may vary where it did, and nowhere else."""
+    winners = som(x)
+    for neuron in winners.unique():
+        som.weights[neuron] = x[winners == neuron].quantile(quantile, dim=0, interpolation="lower")
 
 
 def fit_som(som: Som, x: Tensor, rate: float) -> None:

@@ -18,6 +18,8 @@ class Schedule:
     epochs: int = 0
     decay: float = 1.0  # of the rate, every 25 epochs
     som_rate: float = 0.0  # of equation 3; without it, the SOMs take the batch rule
+    # The quantile of its rows to which a neuron is raised. A sensor needs none: its baseline takes the high end off.
+    high_end: float = 0.0
 
     def shortened(self, times: int) -> Schedule:
         return replace(self, steps=math.ceil(self.steps / times), epochs=math.ceil(self.epochs / times))
@@ -39,13 +41,8 @@ SENSOR: Preset = {
     "denoising_lstm_ae": Recipe(_HOSTS, {"noise": 0.1}),
 }
 
-_QUICK = Schedule(batch=128, rate=1e-2, steps=400)
-TABLES: Preset = {
-    SOVAE: Recipe(Schedule(batch=256, rate=6e-3, steps=800)),
-    "cnn_bilstm_ae": Recipe(_QUICK),
-    "lstm_ae": Recipe(_QUICK),
-    "denoising_lstm_ae": Recipe(_QUICK, {"noise": 0.1}),
-}
+# For the plain autoencoders that SOVAE's paper compares itself with. It gives no schedule for them.
+TABLES: Preset = {SOVAE: Recipe(Schedule(batch=256, rate=6e-3, steps=800))}
 
 _TABLE_6 = Schedule(batch=128, rate=1e-2, epochs=10)
 PAPER: Preset = {

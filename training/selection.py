@@ -14,6 +14,7 @@ from .mic import mic_matrix
 _EDGE_FACTOR = 1.02
 _RESOLUTION = 0.9
 _LOUVAIN_RUNS = 10
+_KEPT_SHARE = 0.75
 _PEARSON_LIMIT = 0.9
 
 Pruned = dict[str, tuple[str, float]]  # each dropped feature, the one that it follows, and their correlation
@@ -38,7 +39,6 @@ def select_by_communities(
     protected: Collection[str],
     seed: int,
     rows: int = 2000,
-    kept_share: float = 0.75,
 ) -> Selection:
     """SOVAE's selection, section 3.2. A protected feature that misses its community's cut joins X_II."""
     sample = table[np.random.default_rng(seed).permutation(len(table))[:rows]]
@@ -53,7 +53,7 @@ def select_by_communities(
     kept, cut = [], []
     for group in communities:
         ranked = [group[index] for index in np.argsort(-mic[np.ix_(group, group)].sum(1), kind="stable")]
-        count = math.ceil(kept_share * len(group))
+        count = math.ceil(_KEPT_SHARE * len(group))
         kept += ranked[:count]
         cut += [index for index in ranked[count:] if names[index] not in protected]
     return Selection(

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from zeekml.models.build import build_detector
 from zeekml.models.device import prepare_device
 from zeekml_training.fitting import fit_detector
-from zeekml_training.presets import PAPER, TABLES
+from zeekml_training.presets import PAPER, Recipe, Schedule
 
 DETECTORS = {
     "sovae": ("sovae", 2, (3000,)),
@@ -27,7 +27,9 @@ def fitted(request):
     x = (hidden * [1, 0.8, 0.6, 0.9, 0.5, 0] + random.random((*shape, 6)) * [0.02, 0.02, 0.02, 0.02, 0.02, 0]).astype(
         "f4"
     )
-    return fit_detector(name, x, TABLES[name], 0, prepare_device("cpu"), features_ii=features_ii), x
+    schedule = Schedule(batch=256, rate=6e-3, steps=800) if name == "sovae" else Schedule(128, 1e-2, steps=400)
+    recipe = Recipe(schedule, {"noise": 0.1} if name == "denoising_lstm_ae" else {})
+    return fit_detector(name, x, recipe, 0, prepare_device("cpu"), features_ii=features_ii), x
 
 
 def test_what_was_learned_is_rebuilt_far_better_than_by_its_mean(fitted):

@@ -4,12 +4,10 @@ import json
 import numpy as np
 import polars as pl
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from tests.support import SHARED, needs_shared, refusal, write, zeekml
-from zeekml_training.evaluation.dataset import Dataset, load_dataset
-from zeekml_training.evaluation.metrics import METRICS, measure_scores
+from zeekml_training.evaluation.dataset import load_dataset
+from zeekml_training.evaluation.metrics import METRICS
 from zeekml_training.evaluation.tables import _UNSW_NB15, find_tables
 
 pytestmark = pytest.mark.usefixtures("quick_training")
@@ -136,7 +134,6 @@ def test_the_paper_preset_and_its_experiments_run(tables):
 
 
 def test_the_baselines_run(tables):
-    pytest.importorskip("sklearn", reason="needs the experiments extra")
     found = evaluate(*tables, "--detectors=lstm_ae", "--experiment=baselines")["experiments"]["baselines"]
     assert [name for name in found if found[name]["auc"] > 0.8] == ["isolation_forest", "vae", "denoising_autoencoder"]
 
@@ -159,16 +156,27 @@ def test_an_unusable_table_is_a_clear_error(content, cause, tables, tmp_path):
     assert cause in refusal("evaluate", tables[0], write(tmp_path / "bad.csv", content), "--label=Label")
 
 
-@settings(max_examples=40)
-@given(st.lists(st.tuples(st.booleans(), st.sampled_from([0.2, 0.5, 1.0, 1.5, 3.0])), max_size=30))
-def test_metrics_agree_with_their_definitions(cases):
-    is_attack, scores = map(np.array, zip((True, 2.0), (False, 0.5), *cases, strict=True))
-    found = measure_scores(Dataset((), None, None, is_attack, None, None), scores)
-    alarms, margins = scores > 1, scores[is_attack][:, None] - scores[~is_attack]
-    assert found["auc"] == pytest.approx(np.mean((np.sign(margins) + 1) / 2))
-    assert (found["fpr"], found["recall"]) == pytest.approx((alarms[~is_attack].mean(), alarms[is_attack].mean()))
-    f1 = [
-        2 / (1 / (said[kind]).mean() + 1 / (kind[said]).mean())
-        for kind, said in ((is_attack, alarms), (~is_attack, ~alarms))
-    ]
-    assert found["weighted_f1"] == pytest.approx(np.average(f1, weights=[is_attack.sum(), (~is_attack).sum()]))
+def test_the_f1s_are_those_of_each_paper(tables):
+    """The test table has 300 normal rows and 60 attacks."""
+    found = evaluate(*tables, "--detectors=sovae")["ensemble"]
+    recall, fpr = found["recall"], found["fpr"]
+    caught, false = 60 * recall, 300 * fpr
+    attack_f1, normal_f1 = 2 * caught / (60 + caught + false), 2 * (300 - false) / (660 - false - caught)
+    assert false > 0
+    assert found["attack_f1"] == pytest.approx(attack_f1)
+    assert found["weighted_f1"] == pytest.approx((attack_f1 + 5 * normal_f1) / 6)
+    assert found["balanced_f1"] == pytest.approx(2 * recall / (1 + recall + fpr))
+
+
+def test_a_flood_that_passed_for_normal_in_training_is_still_caught(tmp_path):
+    def with_flood(normal, attacks, seed):
+        usual = table(normal, attacks, seed)
+        flood = {"port": 8080, "proto": "icmp", "sent": 9e6, "received": 0.0, "twice received": 0.0}
+        return pl.concat(
+            [usual[:normal], usual[normal:].with_columns(**{k: pl.lit(v) for k, v in flood.items()})],
+            how="vertical_relaxed",
+        )
+
+    train = write(tmp_path / "train.csv", with_flood(1000, 35, 0).drop("Label", "attack_cat").write_csv())
+    test = write(tmp_path / "test.csv", with_flood(300, 60, 1).write_csv())
+    assert evaluate(train, test, "--detectors=sovae")["ensemble"]["recall"] == 1

@@ -3,9 +3,9 @@
 from dataclasses import replace
 
 import torch
+from sklearn.ensemble import IsolationForest
 from torch import Tensor, nn
 
-from zeekml.errors import ZeekmlError
 from zeekml.models.detector import Detector
 from zeekml.models.kinds import SOVAE
 
@@ -13,9 +13,9 @@ from ..fitting import descend
 from ..presets import TABLES, Recipe
 from ..selection import Selection
 from .dataset import Rows
+from .published import PaperTrial
 from .scaling import log_min_max
-from .trial import Trial, sovae_errors
-from .weighing import Scored
+from .trial import Scored
 
 
 class DenseAutoencoder(Detector):
@@ -36,7 +36,7 @@ class DenseAutoencoder(Detector):
         return error.square().mean(1, keepdim=True), error
 
 
-def fit_autoencoder(trial: Trial, rows: Rows, latent: int, noise: float) -> DenseAutoencoder:
+def fit_autoencoder(trial: PaperTrial, rows: Rows, latent: int, noise: float) -> DenseAutoencoder:
     torch.manual_seed(trial.seed)
     model = DenseAutoencoder(rows.shape[1], latent, noise).to(trial.device)
     descend(model, torch.from_numpy(rows).to(trial.device), TABLES[SOVAE].schedule)
@@ -48,22 +48,18 @@ def without_maps(recipe: Recipe) -> Recipe:
     return replace(recipe, sizes={**recipe.sizes, "side_i": 1, "side_ii": 1})
 
 
-def isolation_forest(trial: Trial) -> Scored:
-    try:
-        from sklearn.ensemble import IsolationForest
-    except ImportError:
-        raise ZeekmlError("the baselines need scikit-learn; install it with zeekml's `experiments` extra") from None
+def isolation_forest(trial: PaperTrial) -> Scored:
     fit, *others = trial.inputs(log_min_max)
     forest = IsolationForest(random_state=trial.seed).fit(fit)
     return Scored(*(-forest.score_samples(rows) for rows in others))
 
 
-def vae(trial: Trial) -> Scored:
+def vae(trial: PaperTrial) -> Scored:
     everything = Selection(trial.data.features, (), (), ())
-    return sovae_errors(*trial.fit_sovae(everything, without_maps(TABLES[SOVAE]), log_min_max))[0]
+    return trial.sovae_errors(everything, without_maps(TABLES[SOVAE]))[0]
 
 
-def denoising_autoencoder(trial: Trial) -> Scored:
+def denoising_autoencoder(trial: PaperTrial) -> Scored:
     fit, *others = trial.inputs(log_min_max)
     model = fit_autoencoder(trial, fit, latent=8, noise=0.1)
     return Scored(*(model.errors(rows).by_row[:, 0] for rows in others))

@@ -45,6 +45,7 @@ class Dataset:
     classes: NDArray[np.str_]
     spare_attacks: Rows  # never in `test`; for contamination
     notes: tuple[str, ...] = ()
+    is_conn_log: bool = False  # then the rows are the sensor's own inputs
 
     def keep(self, train: Mask, test: Mask) -> Dataset:
         kept = {name: getattr(self, name)[test] for name in ("test", "is_attack", "classes")}
@@ -105,7 +106,8 @@ def load_dataset(sources: list[list[Source]], label: str, dropped: Collection[st
     classes = test.labels[next((name for name in _CLASS_COLUMNS if name in test.labels), label)].filter(for_test)
     is_attack, names = _is_attack(test, label)[for_test], classes.cast(pl.String).fill_null("").to_numpy()
     features = tuple(features[index] for index in used)
-    return Dataset(features, train_rows, test_rows, is_attack, names, spare_rows, tuple(notes)).checked()
+    data = Dataset(features, train_rows, test_rows, is_attack, names, spare_rows, tuple(notes), train.flows is not None)
+    return data.checked()
 
 
 def _is_attack(table: Table, label: str) -> Mask:

@@ -10,63 +10,62 @@ import torch
 from zeekml.errors import ZeekmlError
 from zeekml.models.build import build_detector
 from zeekml.models.kinds import DETECTORS, SOVAE
+from zeekml.models.som import Som
 
+from ..fitting import fit_som
 from ..presets import PAPER
 from ..selection import Selection
 from .baselines import denoising_autoencoder, fit_autoencoder, isolation_forest, vae, without_maps
-from .dataset import Rows
-from .trial import METHODS, Trial, sovae_errors
-from .weighing import Scores, either, fit_map
+from .dataset import Dataset, Rows
+from .published import as_published, at_percentile, either
+from .scaling import log_min_max
+from .trial import Scores, Trial
 
 _SHARES = (0.01, 0.03, 0.05)
 _BATCHES = (32, 64, 128, 256, 512)
 _TIMED_ROWS = 2048
 
 
-def _as_published(trial: Trial) -> Trial:
-    return trial if trial.method.as_published else replace(trial, method=METHODS["paper"])
-
-
 def baselines(trial: Trial) -> dict[str, Scores]:
     """SOVAE's table 3."""
     methods = (isolation_forest, vae, denoising_autoencoder)
-    return {method.__name__: method(trial).over(METHODS["paper"].quantile).test for method in methods}
+    return {method.__name__: at_percentile(method(as_published(trial))).test for method in methods}
 
 
 def ablation(trial: Trial) -> dict[str, Scores]:
-    """SOVAE's table 5, always as published."""
-    trial, scores = _as_published(trial), {}
-    quantile, everything = trial.method.quantile, Selection(trial.data.features, (), (), ())
-    for suffix, selection in (("", everything), ("+fs", trial.selection)):
-        alone = sovae_errors(*trial.fit_sovae(selection, without_maps(PAPER[SOVAE])))[0]
-        rebuilt, mapped = sovae_errors(*trial.fit_sovae(selection, PAPER[SOVAE]))
-        scores[f"vae{suffix}"] = alone.over(quantile).test
-        scores[f"som{suffix}"] = mapped.over(quantile).test
-        scores[f"vae+som{suffix}"] = either(rebuilt, mapped, quantile).test
+    """SOVAE's table 5."""
+    trial, scores = as_published(trial), {}
+    for suffix, selection in (("", Selection(trial.data.features, (), (), ())), ("+fs", trial.selection)):
+        alone = trial.sovae_errors(selection, without_maps(PAPER[SOVAE]))[0]
+        rebuilt, mapped = trial.sovae_errors(selection, PAPER[SOVAE])
+        scores[f"vae{suffix}"] = at_percentile(alone).test
+        scores[f"som{suffix}"] = at_percentile(mapped).test
+        scores[f"vae+som{suffix}"] = either(rebuilt, mapped).test
     return scores
+
+
+def contaminated(trial: Trial, share: float) -> Dataset:
+    data, random = trial.data, np.random.default_rng(trial.seed)
+    count = round(len(data.train) * share / (1 - share))
+    if len(data.spare_attacks) < count:
+        raise ZeekmlError(
+            f"contamination of {share:.0%} needs {count:,} attack rows outside TEST, and found "
+            f"{len(data.spare_attacks):,}; give a table that has them with --attacks"
+        )
+    attacks = random.choice(data.spare_attacks, count, replace=False)
+    return replace(data, train=np.insert(data.train, random.integers(len(data.train), size=count), attacks, axis=0))
 
 
 def contamination(trial: Trial) -> dict[str, Scores]:
     """SOVAE's table 4: the ensemble, with attacks making up each share of the training rows."""
-    data, scores = trial.data, {}
-    for share in _SHARES:
-        count, random = round(len(data.train) * share / (1 - share)), np.random.default_rng(trial.seed)
-        if len(data.spare_attacks) < count:
-            raise ZeekmlError(
-                f"contamination of {share:.0%} needs {count:,} attack rows outside TEST, and found "
-                f"{len(data.spare_attacks):,}; give a table that has them with --attacks"
-            )
-        attacks = random.choice(data.spare_attacks, count, replace=False)
-        mixed = np.insert(data.train, random.integers(len(data.train), size=count), attacks, axis=0)
-        scores[f"{share:.0%}"] = replace(trial, data=replace(data, train=mixed)).run()["ensemble"]
-    return scores
+    return {f"{share:.0%}": replace(trial, data=contaminated(trial, share)).run()["ensemble"] for share in _SHARES}
 
 
 def quantization(trial: Trial) -> dict[str, float]:
     """SOVAE's figure 5: one SOM's mean quantization error on four inputs, all but the first of equal width."""
-    trial = _as_published(trial)
-    raw = trial.inputs(trial.method.sovae_scaling)[0]
-    selected = trial.inputs(trial.method.sovae_scaling, trial.selection.features)[0]
+    trial = as_published(trial)
+    raw = trial.inputs(log_min_max)[0]
+    selected = trial.inputs(log_min_max, trial.selection.features)[0]
     centred, width = raw - raw.mean(0), selected.shape[1]
     encoder = fit_autoencoder(trial, raw, width, noise=0).encoder.cpu()
     inputs = {
@@ -78,7 +77,8 @@ def quantization(trial: Trial) -> dict[str, float]:
 
     def error(rows: Rows) -> float:
         torch.manual_seed(trial.seed)
-        som, x = fit_map(rows, 8, PAPER[SOVAE].schedule.som_rate), torch.from_numpy(rows)
+        som, x = Som(8, rows.shape[1]), torch.from_numpy(rows)
+        fit_som(som, x, PAPER[SOVAE].schedule.som_rate)
         return float((x - som.weights[som(x)]).square().sum(1).mean())
 
     return {name: error(rows) for name, rows in inputs.items()}
@@ -86,7 +86,7 @@ def quantization(trial: Trial) -> dict[str, float]:
 
 def timing(trial: Trial) -> dict[str, float]:
     """The second paper's table 7, at its sizes: seconds for 100,000 samples. Weights do not affect the time."""
-    features, seconds = len(trial.data.features) - len(_as_published(trial).pruned), {}
+    features, seconds = len(trial.data.features) - len(as_published(trial).pruned), {}
     windows = np.random.default_rng(0).random((_TIMED_ROWS // trial.window, trial.window, features), np.float32)
     for name in (name for name in DETECTORS if name != SOVAE):
         detector = build_detector(name, {"features": features, **PAPER[name].sizes}).to(trial.device).eval()

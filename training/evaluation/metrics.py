@@ -4,40 +4,40 @@ from typing import Any
 
 import numpy as np
 import polars as pl
+from sklearn import metrics
+from sklearn.utils.class_weight import compute_sample_weight
 
-from .dataset import Dataset
-from .weighing import Scores
+from .dataset import Dataset, Mask
+from .trial import Scores
 
-METRICS = ("accuracy", "precision", "recall", "weighted_f1", "attack_f1", "fpr", "fnr", "auc")
-
-
-def confusion(data: Dataset, scores: Scores) -> list[list[int]]:
-    """Return [[true negatives, false positives], [false negatives, true positives]]."""
-    matrix: list[list[int]] = np.bincount(2 * data.is_attack + (scores > 1), minlength=4).reshape(2, 2).tolist()
-    return matrix
+METRICS = {
+    "accuracy": "accuracy", "precision": "precision", "recall": "recall", "weighted_f1": "weighted F1",
+    "attack_f1": "attack F1", "balanced_f1": "balanced F1", "fpr": "FPR", "fnr": "FNR", "auc": "AUC",
+}  # fmt: skip
 
 
-def measure_scores(data: Dataset, scores: Scores) -> dict[str, float]:
-    """Precision and recall are the attack class's."""
-    (tn, fp), (fn, tp) = confusion(data, scores)
-    attacks, normals = tp + fn, tn + fp
-    attack_f1, normal_f1 = 2 * tp / (2 * tp + fp + fn), 2 * tn / (2 * tn + fp + fn)
-    ranks = pl.Series(scores).rank().to_numpy()[data.is_attack].sum()
+def measure_scores(is_attack: Mask, scores: Scores) -> dict[str, float]:
+    """Precision and recall are the attack class's. So is the balanced F1, as if half of the rows were attacks."""
+    alarms, halves = scores > 1, compute_sample_weight("balanced", is_attack)
+    precision, recall, f1, rows = metrics.precision_recall_fscore_support(
+        is_attack, alarms, average=None, zero_division=0
+    )
     return {
-        "accuracy": (tp + tn) / len(scores),
-        "precision": tp / max(tp + fp, 1),
-        "recall": tp / attacks,
-        "weighted_f1": (attacks * attack_f1 + normals * normal_f1) / len(scores),
-        "attack_f1": attack_f1,
-        "fpr": fp / normals,
-        "fnr": fn / attacks,
-        "auc": float(ranks - attacks * (attacks + 1) / 2) / (attacks * normals),
+        "accuracy": metrics.accuracy_score(is_attack, alarms),
+        "precision": precision[1],
+        "recall": recall[1],
+        "weighted_f1": np.average(f1, weights=rows),
+        "attack_f1": f1[1],
+        "balanced_f1": metrics.f1_score(is_attack, alarms, sample_weight=halves),
+        "fpr": 1 - recall[0],
+        "fnr": 1 - recall[1],
+        "auc": metrics.roc_auc_score(is_attack, scores),
     }
 
 
 def summarise(data: Dataset, by_seed: list[Scores]) -> dict[str, Any]:
     """Return each metric's mean over the seeds, and under `spread` its standard deviation."""
-    runs = pl.DataFrame([measure_scores(data, scores) for scores in by_seed])
+    runs = pl.DataFrame([measure_scores(data.is_attack, scores) for scores in by_seed])
     caught = pl.DataFrame({"class": data.classes.tolist(), "caught": np.mean([scores > 1 for scores in by_seed], 0)})
     by_class = caught.filter(data.is_attack).group_by("class").mean().sort("class")
     return {

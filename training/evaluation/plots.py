@@ -1,15 +1,15 @@
 """An evaluation's plots, as one HTML page."""
 
 import numpy as np
+from sklearn.metrics import confusion_matrix, roc_curve
 
 from zeekml.models.kinds import SOVAE, TITLES
 from zeekml.report.figures import Figure, feature_graph, figure, score_distribution, score_histogram
 from zeekml.report.page import render
 
 from .dataset import Dataset
-from .metrics import confusion
 from .results import Evaluation
-from .weighing import Scores
+from .trial import Scores
 
 _CURVE_POINTS = 500
 
@@ -28,15 +28,13 @@ def plot_evaluation(evaluation: Evaluation) -> str:
 
 
 def _roc(data: Dataset, scores: Scores) -> dict[str, list[float]]:
-    cuts = np.quantile(scores, np.linspace(1, 0, _CURVE_POINTS))
-    return {
-        axis: [*(1 - np.sort(part).searchsorted(cuts, "right") / len(part)).tolist(), 1]
-        for axis, part in (("x", scores[~data.is_attack]), ("y", scores[data.is_attack]))
-    }
+    fpr, recall, _ = roc_curve(data.is_attack, scores)
+    shown = np.linspace(0, len(fpr) - 1, _CURVE_POINTS, dtype=int)
+    return {"x": fpr[shown].tolist(), "y": recall[shown].tolist()}
 
 
 def _confusion(title: str, data: Dataset, scores: Scores) -> Figure:
-    kinds = ["normal", "attack"]
-    cells = {"type": "heatmap", "x": kinds, "y": kinds, "z": confusion(data, scores), "texttemplate": "%{z:,}"}
+    kinds, counts = ["normal", "attack"], confusion_matrix(data.is_attack, scores > 1).tolist()
+    cells = {"type": "heatmap", "x": kinds, "y": kinds, "z": counts, "texttemplate": "%{z:,}"}
     style = {"colorscale": [[0, "#f3f6fa"], [1, "#2b6cb0"]], "showscale": False}
     return figure(f"{title}: confusion matrix", [cells | style], x="judged", y="labelled")

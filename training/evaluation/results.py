@@ -4,7 +4,6 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from zeekml.logs.zeek_tsv import escape
@@ -12,13 +11,9 @@ from zeekml.models.kinds import SOVAE, TITLES
 from zeekml.units import counted
 
 from ..fitting import Advance
-from .dataset import Dataset, Mask, Rows
 from .experiments import MEASURED, SCORED
 from .metrics import METRICS, summarise
-from .trial import Trial
-from .weighing import Scores
-
-_HEADINGS = ("accuracy", "precision", "recall", "weighted F1", "attack F1", "FPR", "FNR", "AUC")
+from .trial import Scores, Trial
 
 
 @dataclass(frozen=True)
@@ -26,22 +21,6 @@ class Evaluation:
     first: Trial
     scores: dict[str, Scores]  # of the first seed
     results: dict[str, Any]  # as --json prints them
-
-
-def without_gaps_and_copies(data: Dataset) -> Dataset:
-    """The second paper's cleaning, section 3.1.2. Each table is cleaned by itself, so no test row shapes training."""
-
-    filled = np.isnan(data.train).mean(0) < 0.01  # UNSW-NB15 leaves some counts blank on whole days, to mean 0
-
-    def kept(rows: Rows) -> Mask:
-        first = pl.DataFrame(rows, orient="row").select(pl.struct(pl.all()).is_first_distinct()).to_series().to_numpy()
-        wanted: Mask = first & ~np.isnan(rows[:, filled]).any(1)
-        return wanted
-
-    clean = data.keep(kept(data.train), kept(data.test))
-    gone = len(data.train) - len(clean.train), len(data.test) - len(clean.test)
-    note = f"Left out {gone[0]:,} rows of TRAIN and {gone[1]:,} of TEST that are copies or have blanks, as published."
-    return replace(clean, notes=(*data.notes, note))
 
 
 def evaluate(first: Trial, seeds: int, experiments: Collection[str], advance: Advance) -> Evaluation:
@@ -100,7 +79,7 @@ def describe(evaluation: Evaluation, seeds: int) -> list[str]:
 def _metrics(title: str, results: dict[str, Any]) -> list[str]:
     return [
         "",
-        f"{title:<22}" + "".join(f"{heading:>14}" for heading in _HEADINGS),
+        f"{title:<22}" + "".join(f"{heading:>14}" for heading in METRICS.values()),
         *(
             f"{TITLES.get(name, name):<22}" + "".join(f"  {result[m]:.3f} ±{result['spread'][m]:.3f}" for m in METRICS)
             for name, result in results.items()

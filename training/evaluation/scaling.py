@@ -3,7 +3,9 @@
 from collections.abc import Callable
 
 import numpy as np
-import torch
+from scipy.special import ndtri
+
+from zeekml.scoring.relations import SCALE
 
 from .dataset import Rows
 
@@ -11,7 +13,8 @@ Scale = Callable[[Rows], Rows]
 Scaling = Callable[[Rows], Scale]
 
 _RAREST = 1e-4
-_NORMAL_SPAN = 7.5  # from the rarest low value to the rarest high one
+_LOW_END = 0.02  # the quantile that becomes 0, where the sensor's inputs start
+_SIZE_SHARE = 0.3  # ranks alone would hide how far beyond the rest a value lies
 
 
 def fill_gaps(train: Rows) -> Scale:
@@ -36,20 +39,26 @@ def log_min_max(train: Rows) -> Scale:
 
 
 def normal_scores(train: Rows) -> Scale:
-    """Each value's rank, as a normal quantile within [0, 1]: rare values lie far out, whatever their units."""
+    """Each value's rank, as a normal quantile: rare values lie far out, whatever their units."""
     columns = np.sort(train.T)
 
     def scale(rows: Rows) -> Rows:
         ranks = np.empty_like(rows)
         for index, (known, values) in enumerate(zip(columns, rows.T, strict=True)):
             ranks[:, index] = (known.searchsorted(values) + known.searchsorted(values, "right")) / (2 * len(known))
-        scores: Rows = torch.special.ndtri(torch.from_numpy(ranks).clamp(_RAREST, 1 - _RAREST)).numpy()
-        return scores / _NORMAL_SPAN + 0.5
+        scores: Rows = ndtri(ranks.clip(_RAREST, 1 - _RAREST))
+        return scores
 
     return scale
 
 
-def ranks_and_sizes(train: Rows) -> Scale:
-    """Ranks alone hide how far beyond the rest a value lies, and sizes alone hide the differences among small ones."""
+def both_ways(train: Rows) -> Scale:
+    """The sensor's models mind only what is too high, so each column gives two inputs: itself and its mirror image."""
     ranks, sizes = normal_scores(train), min_max(train)
-    return lambda rows: (ranks(rows) + np.abs(sizes(rows))) * np.float32(0.5)
+
+    def mirrored(rows: Rows) -> Rows:
+        high = (1 - _SIZE_SHARE) * ranks(rows) + _SIZE_SHARE * SCALE * sizes(rows).clip(-1, 2)
+        return np.stack([high, -high], 2, dtype=np.float32).reshape(len(rows), -1)
+
+    low = np.quantile(mirrored(train), _LOW_END, axis=0).astype(np.float32)
+    return lambda rows: (mirrored(rows) - low).clip(0)

@@ -12,8 +12,9 @@ lazy from zeekml.models.device import prepare_device
 lazy from zeekml_training.evaluation import results
 lazy from zeekml_training.evaluation.dataset import load_dataset
 lazy from zeekml_training.evaluation.plots import plot_evaluation
+lazy from zeekml_training.evaluation.published import PaperTrial, without_gaps_and_copies
+lazy from zeekml_training.evaluation.sensor import SensorTrial
 lazy from zeekml_training.evaluation.tables import find_tables
-lazy from zeekml_training.evaluation.trial import METHODS, Trial
 
 _EXPERIMENTS = ("baselines", "ablation", "contamination", "quantization", "timing")
 
@@ -63,10 +64,10 @@ def evaluate(
     sources, where = [find_tables(argument) for argument in (train, test, attacks or train)], prepare_device(device)
     check_outputs([plots] if plots else [], [source.path for found in sources for source in found])
     data = load_dataset(sources, label, [name for names in drop for name in names.split(",")], ordered=window > 1)
-    data = results.without_gaps_and_copies(data) if preset == "paper" else data
+    data = without_gaps_and_copies(data) if preset == "paper" else data
     warn(data.notes)
     with progress_bars() as bars:
-        trial = Trial(data, METHODS[preset], seed, where, detectors, window)
+        trial = (PaperTrial if preset == "paper" else SensorTrial)(data, seed, where, detectors, window)
         evaluation = results.evaluate(trial, seeds, set(experiments), bars.stage("Evaluating"))
     click.echo(json.dumps(evaluation.results) if as_json else "\n".join(results.describe(evaluation, seeds)))
     if plots:
