@@ -180,3 +180,12 @@ def test_a_flood_that_passed_for_normal_in_training_is_still_caught(tmp_path):
     train = write(tmp_path / "train.csv", with_flood(1000, 35, 0).drop("Label", "attack_cat").write_csv())
     test = write(tmp_path / "test.csv", with_flood(300, 60, 1).write_csv())
     assert evaluate(train, test, "--detectors=sovae")["ensemble"]["recall"] == 1
+
+
+def test_normal_rows_that_are_all_clumps_are_still_learned(tmp_path):
+    """Each of 30 kinds of row has a column to itself, so every kind is small and far from all the others."""
+    kinds = pl.DataFrame(np.tile(np.eye(30), (10, 1))).with_columns(Label=0)
+    attacks = pl.DataFrame(np.ones((20, 30))).with_columns(Label=1)
+    train = write(tmp_path / "train.csv", kinds.write_csv())
+    test = write(tmp_path / "test.csv", pl.concat([kinds, attacks]).write_csv())
+    assert evaluate(train, test, "--detectors=sovae")["ensemble"]["auc"] == 1

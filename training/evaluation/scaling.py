@@ -24,6 +24,10 @@ def fill_gaps(train: Rows) -> Scale:
     return lambda rows: np.where(np.isinf(rows), np.where(rows > 0, high, low), np.nan_to_num(rows))
 
 
+def unscaled(train: Rows) -> Scale:
+    return lambda rows: rows
+
+
 def min_max(train: Rows) -> Scale:
     """The second paper's equation 1."""
     low, span = train.min(0), np.ptp(train, axis=0)

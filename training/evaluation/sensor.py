@@ -15,8 +15,8 @@ from zeekml.scoring.findings import length
 from ..calibration import LEAST_HOST_ERROR, LEAST_RELATION_ERROR, Fitting, fit_sequences, fit_sovae
 from ..presets import SENSOR
 from ..selection import Pruned, Selection, prune_correlated, select_by_communities
-from .dataset import Mask, Rows
-from .scaling import Scale, both_ways, normal_scores
+from .dataset import Mask
+from .scaling import both_ways, normal_scores, unscaled
 from .trial import Scored, Scores, Trial
 
 _MIC_ROWS = 300  # tables are wide, and MIC takes each pair of columns
@@ -24,7 +24,8 @@ _MIC_ROWS = 300  # tables are wide, and MIC takes each pair of columns
 _BULK, _TIMES = 0.9, 2.0
 # In a clump, a row's nearest _FAR of rows lie further off than its nearest _NEAR, by _APART of the mean distance.
 _NEAR, _FAR, _APART, _COMPARED = 0.002, 0.05, 0.7, 1000
-_HIGH_END = 0.97
+_LEAST_FITTED = 0.8  # of the rows, since normal traffic may be all clumps
+_HIGH_END = 0.97  # a table has no baseline, so the maps must learn how high each kind of row usually goes
 _OTHER_SCORERS = 0.25  # as in an incident
 
 
@@ -54,12 +55,13 @@ class SensorTrial(Trial):
             distances = np.sort(torch.cdist(block, others, p=1).numpy())
             gaps.append(distances[:, far] - distances[:, near])
             means.append(distances.mean(1))
-        trusted: Mask = np.concatenate(gaps) <= _APART * np.concatenate(means).mean()
+        apart = np.concatenate(gaps)
+        trusted: Mask = apart <= max(_APART * np.concatenate(means).mean(), np.quantile(apart, _LEAST_FITTED))
         return trusted
 
     def errors(self, name: str) -> Scored:
         features = self.selection.features if name == SOVAE else self.unpruned
-        fit, *others = self.inputs(_unchanged if self.data.is_conn_log else both_ways, features)
+        fit, *others = self.inputs(unscaled if self.data.is_conn_log else both_ways, features)
         schedule = replace(SENSOR[name].schedule, high_end=0 if self.data.is_conn_log else _HIGH_END)
         fitting = Fitting(replace(SENSOR[name], schedule=schedule), self.seed, self.device, 0, lambda _: None)
         essential, fit = np.ones(fit.shape[1], bool), fit[self.trusted]
@@ -83,7 +85,3 @@ def together(surprises: Iterable[Scores]) -> Scores:
     squares = np.square(list(surprises))
     total: Scores = np.sqrt((1 - _OTHER_SCORERS) * squares.max(0) + _OTHER_SCORERS * squares.sum(0))
     return total
-
-
-def _unchanged(train: Rows) -> Scale:
-    return lambda rows: rows
