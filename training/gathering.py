@@ -21,6 +21,7 @@ from zeekml.summaries.measures import RELATION_MEASURES, TOTALS
 from zeekml.summaries.summariser import Summaries, Summariser, no_baseline
 from zeekml.units import HOUR
 
+from .folding import fold
 from .parts import PARTS, Parts, distant
 
 MAX_ROWS, MAX_KEYS = 400_000, 300_000  # past these, the least used relations and keys are forgotten
@@ -165,9 +166,8 @@ def merge_baselines(new: Baseline, old: Baseline, wanted: NDArray[np.bool_] | bo
 
 
 def _by_relation(rows: pl.DataFrame) -> pl.DataFrame:
-    return rows.group_by("relation", "part", maintain_order=True).agg(
-        pl.col(_FIXED).first(), pl.col("flows", "is_served", *_PEAKS).max(), pl.col("hours", "fed").bitwise_or()
-    )
+    ways = {np.maximum: ("flows", *_PEAKS), np.bitwise_or: ("is_served", "hours", "fed")}
+    return fold(rows, ("relation", "part"), ways)
 
 
 def _compact(tables: list[pl.DataFrame]) -> pl.DataFrame:

@@ -7,10 +7,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tests.support import START, json_record, row, rows, tsv
-from zeekml.logs.columns import ZEEK_COLUMNS
+from tests.support import START, json_record, row, rows, tsv, write
+from zeekml.logs.columns import NAMES, ZEEK_COLUMNS
 from zeekml.logs.damage import Damage
-from zeekml.logs.formats import parse_lines
+from zeekml.logs.formats import parse_lines, read_flows
 
 ODD = [
     *("", "-", "(empty)", "0", "00", "-1", "+1", "1.", ".5", "1.5", "9.5e-7", "1e-05", "1e3", "1e", "--", " 7", "7 "),
@@ -60,3 +60,9 @@ def test_broken_json_is_read_alike(place, lost, added):
     first, text = as_text(rows(1), "json")[1], as_text([row(1, tunnel_parents='["a","b"]')], "json")[1]
     short, general = both_ways("", first + text[:place] + added + text[place + lost :])
     assert short == general
+
+
+def test_the_parser_leaves_the_file_open_for_the_thread_that_follows_its_progress(tmp_path):
+    with write(tmp_path / "conn.log", tsv(rows(3))).open("rb") as file:
+        assert len(list(read_flows(file, "log", Damage(), NAMES, ahead=True))) == 1
+        assert file.tell() == len(tsv(rows(3)))

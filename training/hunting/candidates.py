@@ -102,7 +102,8 @@ def _spread(rows: pl.DataFrame, shape: Shape, *by: str, **more: pl.Expr) -> pl.D
     members = {"relations": pl.col("relation"), "pairs": pl.col("pair")}
     for name, values in (("peer", peers), ("port", ports)):
         members |= {f"{name}s": values.unique(maintain_order=True).head(LISTED), f"{name}_count": values.n_unique()}
-    return merge(rows, *by, **members, **more).with_columns(shape=pl.lit(shape))
+    listed = rows.group_by(by, maintain_order=True).agg(**members, **more).drop(by)
+    return merge(rows, *by).hstack(listed).with_columns(shape=pl.lit(shape))
 
 
 def _rotations(relations: pl.DataFrame) -> pl.DataFrame:

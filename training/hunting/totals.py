@@ -1,6 +1,7 @@
 """Each relation's totals over a whole log, in bounded memory."""
 
 from functools import reduce
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,8 @@ from zeekml.summaries.measures import PLACES
 from zeekml.summaries.summariser import Summariser, no_baseline
 from zeekml.units import HOUR
 
+from ..folding import fold
+
 SLOTS = 64  # the log's time is cut into this many, and a relation has a bit for each
 MAX_RELATIONS = 200_000
 _SPARED = 3 * HOUR  # how much longer a relation is kept for each slot that it was in, and each megabyte that it moved
@@ -26,6 +29,13 @@ _PEAKS = ("calls", "visits", "beats", "repeats", "seconds", "busy", "sent", "rec
 _SUMS = ("flows", "weight", "failures", "empties", "bytes_sent", "bytes_received")
 _LEAST = ("request", "answer")  # an implant's smallest call is the one that finds no orders, and is the same each time
 _TRAITS = ("is_access", "is_kept_open", "is_lookup", "is_by_domain")
+
+_WAYS = {
+    np.add: (*_SUMS, "targets"),
+    np.maximum: (*_PEAKS, "ended"),
+    np.minimum: ("began", *_LEAST),
+    np.bitwise_or: (*_TRAITS, "addresses", "slots", "open_slots"),
+}
 
 IS_PROBE = (
     (pl.col("empties") == pl.col("flows"))
@@ -49,10 +59,9 @@ class Totals:
         knocks = (calls["direction"] == Direction.INBOUND) & (calls["is_empty"] | (calls["weight"] < 1))
         batch = batch.take(np.flatnonzero(~knocks & (calls["direction"] != Direction.MULTICAST)))
         summaries = self._summariser.summarise(batch, self._nothing)
-        peaks = {name: summaries.observed[:, PLACES[name]] for name in _PEAKS}
-        by_relation = pl.DataFrame({"relation": summaries.calls["relation"], **peaks}).group_by("relation").max()
-        rows = self._rows(batch).join(by_relation, "relation", "left", maintain_order="left")
-        self._tables.append(merge(rows, "relation"))
+        peaks = np.zeros((len(batch.flows), len(_PEAKS)), np.float32)
+        peaks[summaries.facts["row"]] = summaries.observed.take([PLACES[name] for name in _PEAKS], axis=1)
+        self._tables.append(merge(self._rows(batch).hstack(pl.DataFrame(peaks, _PEAKS, orient="row")), "relation"))
         if sum(map(len, self._tables)) > 1.5 * MAX_RELATIONS:
             self.tables()
 
@@ -109,20 +118,10 @@ def _compact(relations: list[pl.DataFrame], forgotten_probes: list[pl.DataFrame]
 
 
 def _texts(words: NDArray[np.uint64]) -> pl.Series:
-    texts = to_texts(words).tolist() if words.any() else []
+    texts = to_texts(words).tolist() if words[:, 0].any() else []
     return pl.Series(texts, dtype=pl.Binary).cast(pl.String).extend_constant("", len(words) - len(texts))
 
 
-def merge(rows: pl.DataFrame, *by: str, **more: pl.Expr) -> pl.DataFrame:
+def merge(rows: pl.DataFrame, *by: str) -> pl.DataFrame:
     """Add rows up. The first of each group gives its keys and its flow."""
-    return rows.group_by(by, maintain_order=True).agg(
-        pl.col("addresses").bitwise_or(),
-        pl.col([name for name in _OF_FIRST_FLOW if name not in by]).first(),
-        pl.col(*_SUMS, "targets").sum(),
-        pl.col(_PEAKS).max().fill_null(0),
-        pl.col(_TRAITS).any(),
-        pl.col("began", *_LEAST).min(),
-        pl.col("ended").max(),
-        pl.col("slots", "open_slots").bitwise_or(),
-        **more,
-    )
+    return fold(rows.select(*dict.fromkeys(chain(_OF_FIRST_FLOW, *_WAYS.values(), by))), by, _WAYS)

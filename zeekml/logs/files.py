@@ -3,7 +3,6 @@
 import heapq
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from itertools import batched, groupby
 
@@ -49,9 +48,7 @@ class Files:
         try:
             with open_file(source.path) as file:
                 for flows in read_flows(file, source.name, damage, self.names, ahead=True):
-                    with suppress(ValueError):  # the parser may have closed it
-                        done[number] = file.tell()
-                    flows["file"] = number
+                    flows["file"], done[number] = number, file.tell()
                     yield flows
         except (ZeekmlError, OSError) as error:
             # One bad file must not cost the user an archive.

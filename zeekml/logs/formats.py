@@ -111,6 +111,9 @@ def decompressed(file: io.BufferedReader) -> io.BufferedIOBase:
 class _Nameless(io.BufferedReader):
     name = ""
 
+    def close(self) -> None:
+        """The file is left to its owner, who may be asking from another thread how much of it has been read."""
+
 
 def read_head(path: Path, size: int, *, whole: bool = False) -> bytes:
     """Return as much of the content as can be read, up to `size` bytes. With `whole`, it is all or nothing."""
