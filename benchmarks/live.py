@@ -19,7 +19,7 @@ import numpy as np
 import polars as pl
 
 from benchmarks.logs import LATER_HOUR, TRAINING_HOUR, first_flows
-from benchmarks.machine import CORES
+from benchmarks.machine import CORES, available_transports
 from zeekml.daemon.protocol import HEADER
 from zeekml.simulator.capture import write_capture
 from zeekml.simulator.conn_log import conn_rows, write_conn_log
@@ -89,7 +89,7 @@ def scripts(work: Path) -> Iterator[str]:
             usage = os.wait4(process.pid, 0)[2]
         return usage.ru_utime + usage.ru_stime
 
-    for transport in _TRANSPORTS:
+    for transport in available_transports():
         with _daemon(work, transport):
             runs = [
                 (cpu_seconds(*bare, "-r", "x.pcap"), cpu_seconds(*_zeek(transport, "-r", "x.pcap"))) for _ in range(3)
@@ -133,7 +133,7 @@ def latency(work: Path) -> Iterator[str]:
     """From an upload's row being written to its notice being readable in notice.log, beside 20,000 flows a second."""
     _write_rows(work / "rows.tsv", 1_500_000)
     log, feed = work / "notice.log", Path(__file__).with_name("feed.zeek")
-    for transport in _TRANSPORTS:
+    for transport in available_transports():
         log.unlink(missing_ok=True)
         delays: dict[str, float] = {}
         arguments = _zeek(

@@ -14,11 +14,14 @@ from tempfile import TemporaryDirectory
 
 import click
 
-from benchmarks.machine import CORES, describe_machine
+from benchmarks.machine import CORES, available_transports, describe_machine
 
 _SHAPES = ("office", "server", "flood")
-_ONE_CORE = ("zat", "score", "score-stages", "score-every-flow", "paper-preset", "reader", "parser")
-_ALL_CORES = ("score-2-shards", "train-stages", "api-read", "api-score", "api-train")
+_ONE_CORE = (
+    *("zat", "score", "score-names", "score-json", "score-gzip", "score-every-flow", "report", "api-score"),
+    *("score-stages", "paper-preset", "reader"),
+)
+_ALL_CORES = ("score-2-shards", "train-stages", "api-read", "api-train")
 _COMMANDS = ("train", "score", "hunt", "inspect", "report", "explain", "evaluate", "--help")
 _FEATURES = (*(f"zeekml {name}" for name in _COMMANDS), *_ONE_CORE, *_ALL_CORES, "daemon")
 ZEEKML = (sys.executable, "-m", "zeekml")
@@ -52,16 +55,36 @@ def _as_reported(timing: Timing) -> Timing:
 @dataclass(frozen=True)
 class _Case:
     work: Path
-    shape: str
+    shape: str  # or the path of real logs
     flows: int
     device: str
     zat: Path | None
 
+    @property
+    def is_simulated(self) -> bool:
+        return self.shape in _SHAPES
+
     def log(self, name: str, flows: int, *options: str) -> Path:
         hosts = f"--hosts={min(max(self.flows // 500, 10), 2000)}"
-        if not (path := self.work / name).exists():
+        if (path := self.work / name).exists():
+            return path
+        if self.is_simulated:
             run(sys.executable, "-m", "benchmarks.logs", path, str(flows), hosts, f"--shape={self.shape}", *options)
+        else:  # the folder has the other logs too
+            run(sys.executable, "-m", "benchmarks.repeated", self.shape, path.with_suffix(""), str(flows))
+            path.hardlink_to(path.with_suffix("") / "conn.log")
         return path
+
+    def in_form(self, feature: str, log: Path) -> Path | None:
+        match feature:
+            case "score-names":
+                return log.with_suffix("") if (log.with_suffix("") / "dns.log").exists() else None
+            case "score-json":
+                return self.log("later.json", self.flows) if self.is_simulated else None
+            case "score-gzip":
+                run("gzip", "--keep", log)
+                return log.with_suffix(".log.gz")
+        return log
 
     def measure(self, features: tuple[str, ...]) -> Iterator[tuple[str, Timing]]:
         model, state, device = (
@@ -71,11 +94,13 @@ class _Case:
         )
         # However small the log, its model learns from enough; and a large one's, unless timed, from no more.
         trained = max(self.flows, 10_000) if "zeekml train" in features else min(max(self.flows, 10_000), 1_000_000)
-        earlier, later = self.log("earlier.log", trained, "--first-hour=8"), self.log("later.log", self.flows)
+        earlier = self.log("earlier.log", trained, "--first-hour=8") if self.is_simulated else Path(self.shape)
+        later = self.log("later.log", self.flows)
         self.log("small.log", 20_000 if self.flows > 1000 else 1000)
         training = run(*ZEEKML, "train", earlier, model, state, device)
         for feature in features:
-            log = earlier if "train" in feature else later
+            if not (log := earlier if "train" in feature else self.in_form(feature, later)):
+                continue
             match feature.removeprefix("zeekml ") if " " in feature else "":
                 case "train":
                     yield f"{feature} ({trained:,} flows)" if trained != self.flows else feature, training
@@ -99,8 +124,10 @@ class _Case:
                         feature,
                         _as_reported(run(self.zat, Path(__file__).with_name("zat_baseline.py"), log, one_core=True)),
                     )
-                case "" if feature == "daemon" and shutil.which("zeek") and self.flows >= 1_000_000:
-                    for transport in ("websocket", "broker"):
+                case "" if (
+                    feature == "daemon" and shutil.which("zeek") and self.flows >= 1_000_000 and self.is_simulated
+                ):
+                    for transport in available_transports():
                         arguments = str(self.work), transport, self.shape, str(self.flows)
                         yield (
                             f"daemon, {transport}",
@@ -113,7 +140,9 @@ class _Case:
 
 @click.command()
 @click.option("--flows", "sizes", multiple=True, default=[1000, 1_000_000, 10_000_000], show_default=True)
-@click.option("--shape", "shapes", multiple=True, type=click.Choice(_SHAPES), default=_SHAPES)
+@click.option(
+    "--shape", "shapes", multiple=True, default=_SHAPES, help=f"{', '.join(_SHAPES)}, or real logs to repeat."
+)
 @click.option("--only", "features", multiple=True, type=click.Choice(_FEATURES), default=_FEATURES)
 @click.option("--zat", type=click.Path(exists=True, path_type=Path), help="A Python that has zat and scikit-learn.")
 @click.option("--device", default="cpu")

@@ -16,8 +16,6 @@ from tempfile import mkdtemp
 from typing import Any
 from unittest.mock import patch
 
-import polars as pl
-
 import zeekml
 from zeekml.commands.main import main
 from zeekml.engine import Engine
@@ -117,20 +115,22 @@ def _read(log: str) -> str:
         return f"{sum(map(len, opened)):,} flows"
 
 
-def _parse(log: str) -> str:
-    table = pl.scan_csv(log, separator="\t", comment_prefix="#", has_header=False, null_values="-", quote_char=None)
-    return f"{table.select(pl.all().count()).collect(engine='streaming').item(0, 0):,} rows"
+def _report(log: str) -> str:
+    options = [f"--model={_MODEL}", f"--state={mkdtemp(dir=_FOLDER)}", f"--out={_FOLDER}/report.html"]
+    with redirect_stderr(StringIO()):
+        main(["report", log, *options, f"--device={_DEVICE}"], standalone_mode=False)
+    return ""
 
 
 TASKS: dict[str, Callable[[str], object]] = {
-    "score": _score,
+    **dict.fromkeys(("score", "score-names", "score-json", "score-gzip"), _score),
     "score-2-shards": lambda log: _score(log, "--jobs=2"),
     "score-every-flow": lambda log: _score(log, f"--scores={_FOLDER}/scores.parquet"),
     "score-stages": _score_stages,
     "train-stages": _train_stages,
     "paper-preset": _paper_preset,
     "reader": _read,
-    "parser": _parse,
+    "report": _report,
     "api-read": lambda log: f"{len(zeekml.read_logs(log)):,} rows",
     "api-score": lambda log: f"{len(zeekml.load(_MODEL, device=_DEVICE).score(log).notices)} notices",
     "api-train": lambda log: zeekml.train(log, device=_DEVICE) and "",
@@ -138,7 +138,7 @@ TASKS: dict[str, Callable[[str], object]] = {
 
 if __name__ == "__main__":
     task = TASKS[sys.argv[1]]
-    (_score if "train" in sys.argv[1] else task)(f"{_FOLDER}/small.log")
+    (_score if "train" in sys.argv[1] else task)(f"{_FOLDER}/small" + ".log" * (sys.argv[1] != "score-names"))
     start, cpu = time.perf_counter(), time.process_time()
     note = task(_LOG)
     print(json.dumps({"seconds": time.perf_counter() - start, "cpu": time.process_time() - cpu, "note": note}))

@@ -1,0 +1,89 @@
+"""`python -m benchmarks.cluster` times an archive on one core, and on a Dask worker for each core. It needs Linux."""
+
+import subprocess
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from io import StringIO
+from os import sched_setaffinity
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import click
+from distributed import Client
+
+from benchmarks.logs import LATER_HOUR, SHAPES, TRAINING_HOUR, first_flows
+from benchmarks.machine import CORES, describe_machine
+from zeekml.commands.main import main as zeekml
+from zeekml.simulator.conn_log import write_conn_log
+
+_ADDRESS, _HOSTS, _FLOWS_A_FILE = "tcp://127.0.0.1:27745", 2000, 250_000
+
+
+@contextmanager
+def _cluster(work: Path) -> Iterator[None]:
+    local = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
+    dask, worker = [sys.executable, "-m", "dask"], ["worker", _ADDRESS, "--nthreads=1", "--no-nanny"]
+    commands = [[*dask, "scheduler", f"--port={_ADDRESS.rpartition(':')[2]}"]]
+    commands += [["taskset", "-c", str(core), *dask, *worker] for core in CORES]
+    with ExitStack() as stack:
+        for command in commands:
+            process = stack.enter_context(subprocess.Popen([*command, *local], cwd=work, stderr=subprocess.DEVNULL))
+            stack.callback(process.kill)
+        with Client(_ADDRESS, timeout=120) as client:
+            client.wait_for_workers(len(CORES))
+        yield
+
+
+def _write_archive(folder: Path, flows: int, hour: int, shape: str) -> Path:
+    folder.mkdir()
+    parts = (part for period in first_flows(flows, _HOSTS, hour, shape) for part in period.iter_slices(_FLOWS_A_FILE))
+    for number, part in enumerate(parts):
+        write_conn_log(folder / f"conn.{number}.log", [part])
+    return folder
+
+
+def _timed(*arguments: object) -> tuple[float, str]:
+    start = time.perf_counter()
+    with redirect_stdout(output := StringIO()), redirect_stderr(StringIO()):
+        zeekml(list(map(str, arguments)), standalone_mode=False)
+    return time.perf_counter() - start, output.getvalue()
+
+
+@click.command()
+@click.option("--flows", default=5_000_000, show_default=True)
+@click.option("--shape", type=click.Choice(SHAPES), default="office")
+def main(flows: int, shape: str) -> None:
+    """Start-up is left out on both sides."""
+    click.echo(describe_machine())
+    with TemporaryDirectory() as scratch, _cluster(work := Path(scratch)):
+        earlier = _write_archive(work / "earlier", flows, TRAINING_HOUR, shape)
+        later, small = (
+            _write_archive(work / "later", flows, LATER_HOUR, shape),
+            _write_archive(work / "small", 20_000, 0, shape),
+        )
+        state, on_cluster = f"--state={work / 'state'}", f"--cluster={_ADDRESS}"
+        for options in ([], [on_cluster]):
+            _timed("train", small, f"--model={work / 'warm'}", "--force", state, *options)
+        for command in (
+            ("train", earlier, f"--model={work / 'model'}", "--force"),
+            ("score", later, f"--model={work / 'model'}", "--afresh"),
+            ("hunt", later),
+        ):
+            on_workers, said = _timed(*command, state, on_cluster)
+            _use(CORES[:1])
+            alone, expected = _timed(*command, state)
+            _use(CORES)
+            same = f"; the notices {'are the same' if said == expected else 'differ'}" * (command[0] == "score")
+            click.echo(f"{command[0]}: {alone:.1f} s on one core, {on_workers:.1f} s on {len(CORES)} workers{same}")
+
+
+def _use(cores: list[int]) -> None:
+    for thread in Path("/proc/self/task").iterdir():
+        with suppress(ProcessLookupError):
+            sched_setaffinity(int(thread.name), cores)
+
+
+if __name__ == "__main__":
+    main()
