@@ -57,7 +57,8 @@ def second_paper(folder: Path, detector: str, window: int, identities: bool) -> 
     with TemporaryDirectory() as scratch:
         if identities:
             for path in folder.glob("*.csv.gz"):
-                _with_identities(pl.read_csv(path, infer_schema=False)).write_csv(Path(scratch, path.name))
+                table = _with_identities(pl.read_csv(path, infer_schema=False))
+                table.write_csv(Path(scratch, path.name), compression="gzip")
             folder = Path(scratch)
         parts = [_load(folder, part) for part in ("validation", "test") if (folder / f"{part}.csv.gz").exists()]
     parts = parts if detector == "ensemble" else list(map(without_gaps_and_copies, parts))

@@ -5,7 +5,6 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterable
 from pathlib import Path
-from statistics import fmean
 from tempfile import TemporaryDirectory
 from textwrap import fill
 from typing import Any
@@ -48,7 +47,6 @@ _TABLE_9 = (
     ("", _ORDERED, _CNN, 8, False),
     ("", _ORDERED, _CNN, 8, True),
 )
-_STUDY_SEEDS = 3
 
 _INTRODUCTION = """# The papers' results, and ours
 
@@ -130,18 +128,17 @@ def _headline(runs: _Runs) -> Iterable[str]:
 
 def _dirty_training(runs: _Runs) -> Iterable[str]:
     cases = [(name, share) for name in (_UNSW, _CIC17) for share in (0, 0.05)]
-    found = [[runs.study(dirty_training, *case, seed) for seed in range(_STUDY_SEEDS)] for case in cases]
-
-    def cell(seeds: list[Figures], key: str) -> str:
-        return " / ".join(f"{fmean(run[key][metric] for run in seeds):.3f}" for metric in ("weighted_f1", "auc"))
-
+    found = [runs.study(dirty_training, *case, 0) for case in cases]
     yield _table(
         "What each remedy for dirty training adds",
-        f"Each cell has the weighted F1 and the AUC, as means over {_STUDY_SEEDS} seeds. The AUC shows the harm to the "
+        "Each cell has the weighted F1 and the AUC of one seed. The AUC shows the harm to the "
         "models, since no threshold affects it. The default fits no clumps and reads its threshold from the bulk of "
         "the errors; the other threshold is their 97.5th percentile. With nothing fitted, every input counts in full.",
         ["Fitted to", "Threshold", *(f"{_NAMES[name]}, {share:.0%} attacks" for name, share in cases)],
-        ([*key.split(", "), *(cell(seeds, key) for seeds in found)] for key in found[0][0]),
+        (
+            [*key.split(", "), *("{weighted_f1:.3f} / {auc:.3f}".format_map(run[key]) for run in found)]
+            for key in found[0]
+        ),
     )
 
 
