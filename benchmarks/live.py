@@ -11,6 +11,7 @@ from contextlib import contextmanager, suppress
 from functools import partial
 from http.client import HTTPConnection
 from importlib.resources import files
+from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -78,21 +79,46 @@ def _metric(name: str) -> float:
     return -1
 
 
+def _cpu_seconds(work: Path, *command: str | Path) -> float:
+    with _running(*command, work=work, core=_CORES[-1]) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        raise click.ClickException((work / "stderr").read_text()[-2000:])
+    return usage.ru_utime + usage.ru_stime
+
+
+def site(work: Path, capture: Path | None) -> Iterator[str]:
+    """The same for a Zeek that loads `local`, on this capture or a simulated one, less the time to start."""
+    if not capture:
+        write_capture(capture := work / "x.pcap", pl.concat(first_flows(_CAPTURED // 4, _HOSTS, LATER_HOUR)))
+    plain, loaded = ["zeek", "-C", "local"], [part for part in _zeek("websocket", "local") if part != "-b"]
+    with _daemon(work, "websocket"):
+        runs = [
+            [
+                _cpu_seconds(work, *command, *reading)
+                for command, reading in product((plain, loaded), (["-a"], ["-r", capture.absolute()]))
+            ]
+            for _ in range(3)
+        ]
+    starting, alone, starting_loaded, with_scripts = np.min(runs, 0)
+    with (work / "conn.log").open("rb") as log:
+        flows = sum(not line.startswith(b"#") for line in log)
+    alone, added = alone - starting, with_scripts - starting_loaded - alone + starting
+    yield f"Zeek alone logs {flows / alone:,.0f} flows/s"
+    yield f"the scripts add {added / flows * 1e6:.0f} µs a flow, or {added / alone:.1%}"
+
+
 def scripts(work: Path) -> Iterator[str]:
     """Zeek's CPU time on a capture, with and without the scripts: the least of three runs each."""
     flows = write_capture(work / "x.pcap", pl.concat(first_flows(_CAPTURED, _HOSTS, LATER_HOUR)))
 
     bare = ["zeek", "-b", "-C", "base/protocols/conn", "base/frameworks/notice"]
 
-    def cpu_seconds(*command: str | Path) -> float:
-        with _running(*command, work=work, core=_CORES[-1]) as process:
-            usage = os.wait4(process.pid, 0)[2]
-        return usage.ru_utime + usage.ru_stime
-
     for transport in available_transports():
         with _daemon(work, transport):
             runs = [
-                (cpu_seconds(*bare, "-r", "x.pcap"), cpu_seconds(*_zeek(transport, "-r", "x.pcap"))) for _ in range(3)
+                (_cpu_seconds(work, *bare, "-r", "x.pcap"), _cpu_seconds(work, *_zeek(transport, "-r", "x.pcap")))
+                for _ in range(3)
             ]
         alone, loaded = np.min(runs, 0) / flows * 1e6
         yield f"{transport}: Zeek alone {alone:.1f} µs a flow; the scripts add {loaded - alone:.1f}"
@@ -179,6 +205,12 @@ def _run_alone(experiment: Callable[[Path], Iterator[str]]) -> None:
 
 for each in (scripts, latency, memory):
     main.add_command(click.Command(each.__name__, callback=partial(_run_alone, each), help=each.__doc__))
+
+
+@main.command("site", help=site.__doc__)
+@click.argument("capture", type=click.Path(exists=True, path_type=Path), required=False)
+def _site(capture: Path | None) -> None:
+    _run_alone(partial(site, capture=capture))
 
 
 if __name__ == "__main__":
