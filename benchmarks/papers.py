@@ -173,8 +173,8 @@ def _sequence_paper(runs: _Runs) -> Iterable[str]:
     for published, name, detector, window, identities in _TABLE_9:
         found = runs.study(second_paper, name, detector, window, identities)
         sample = _NAMES[name] + f", windows of {window}" * (window > 1) + ", with addresses and times" * identities
-        ours = [*map(_balanced, found.values()), f"{found['labelled']['auc']:.3f}"]
-        rows.append([sample, TITLES.get(detector, "Our default ensemble"), published, *ours])
+        figures = [*map(_balanced, found.values()), f"{found['labelled']['auc']:.3f}"]
+        rows.append([sample, TITLES.get(detector, "Our default ensemble"), published, *figures])
     yield _table(
         "The second paper's table 9, on its own terms",
         "Each cell has the accuracy, the attack class's F1 and the FPR, with the test rows weighted so that half are "

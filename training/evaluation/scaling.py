@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.special import ndtri
+import torch
 
 from zeekml.scoring.relations import SCALE
 
@@ -50,7 +50,7 @@ def normal_scores(train: Rows) -> Scale:
         ranks = np.empty_like(rows)
         for index, (known, values) in enumerate(zip(columns, rows.T, strict=True)):
             ranks[:, index] = (known.searchsorted(values) + known.searchsorted(values, "right")) / (2 * len(known))
-        scores: Rows = ndtri(ranks.clip(_RAREST, 1 - _RAREST))
+        scores: Rows = torch.special.ndtri(torch.from_numpy(ranks).clamp(_RAREST, 1 - _RAREST)).numpy()
         return scores
 
     return scale

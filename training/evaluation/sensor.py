@@ -71,7 +71,7 @@ class SensorTrial(Trial):
             errors = [sovae.errors(rows / relations.SCALE).by_feature for rows in others]
         else:
             detector = fit_sequences(name, self.windows(fit / relations.SCALE), essential, fitting)
-            errors = [np.vstack(detector.errors(self.windows(x / relations.SCALE))[1])[: len(x)] for x in others]
+            errors = [np.concatenate(detector.errors(self.windows(x / relations.SCALE))[1])[: len(x)] for x in others]
         return Scored(*(relations.SCALE * length(error.clip(0)) for error in errors))
 
     def surprises(self, name: str, errors: Scored) -> Scored:
