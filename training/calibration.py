@@ -18,9 +18,10 @@ from zeekml.scoring import hosts, relations
 from zeekml.scoring.findings import length
 from zeekml.scoring.hosts import HostScorer
 from zeekml.scoring.relations import RelationScorer
+from zeekml.stages import Advance
 from zeekml.summaries.measures import HOST_MEASURES, Kind
 
-from .fitting import Advance, fit_detector
+from .fitting import fit_detector
 from .parts import PARTS
 from .presets import Recipe
 from .sampling import Sample

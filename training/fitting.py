@@ -16,11 +16,10 @@ from zeekml.models.kinds import SOVAE
 from zeekml.models.one_sided_sovae import OneSidedSovae
 from zeekml.models.som import Som
 from zeekml.models.sovae import Sovae
+from zeekml.stages import Advance
 
 from .presets import Recipe, Schedule
 
-Advance = Callable[[float], None]  # told each share of the work as it is done
-Stages = Callable[[str], Advance]  # starts a named stage of the work
 Inflate = Callable[[Tensor], Tensor]  # makes some values of a batch too large
 
 _SOM_EPOCHS = 20
@@ -34,10 +33,6 @@ _ADAM: dict[str, Any] = {
     "amsgrad": False,
     "maximize": False,
 }
-
-
-def no_stages(title: str) -> Advance:
-    return lambda _: None
 
 
 def fit_detector(

@@ -8,9 +8,9 @@ import polars as pl
 
 from zeekml.logs.zeek_tsv import escape
 from zeekml.models.kinds import SOVAE, TITLES
+from zeekml.stages import Advance
 from zeekml.units import counted
 
-from ..fitting import Advance
 from .experiments import MEASURED, SCORED
 from .metrics import METRICS, summarise
 from .trial import Scores, Trial

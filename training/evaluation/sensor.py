@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
+from zeekml.incidents.tracker import OTHER_SCORERS
 from zeekml.models.kinds import SOVAE
 from zeekml.scoring import relations
 from zeekml.scoring.findings import length
@@ -26,7 +27,6 @@ _BULK, _TIMES = 0.9, 2.0
 _NEAR, _FAR, _APART, _COMPARED = 0.002, 0.05, 0.7, 1000
 _LEAST_FITTED = 0.8  # of the rows, since normal traffic may be all clumps
 _HIGH_END = 0.97  # a table has no baseline, so the maps must learn how high each kind of row usually goes
-_OTHER_SCORERS = 0.25  # as in an incident
 
 
 class SensorTrial(Trial):
@@ -83,5 +83,5 @@ class SensorTrial(Trial):
 def together(surprises: Iterable[Scores]) -> Scores:
     """Surprises add as squares: the strongest in full, and the others in part."""
     squares = np.square(list(surprises))
-    total: Scores = np.sqrt((1 - _OTHER_SCORERS) * squares.max(0) + _OTHER_SCORERS * squares.sum(0))
+    total: Scores = np.sqrt((1 - OTHER_SCORERS) * squares.max(0) + OTHER_SCORERS * squares.sum(0))
     return total

@@ -16,7 +16,7 @@ from zeekml.logs.flows import Flows, join
 from zeekml.logs.formats import decompressed
 from zeekml.logs.lines import read_blocks
 from zeekml.logs.rows import UNSET_TEXT, check_rows
-from zeekml.logs.sources import Source, Wanted, find_sources
+from zeekml.logs.sources import Source, Wanted, find_sources, open_file
 
 # Its four full files have no header row.
 _UNSW_NB15 = (
@@ -82,7 +82,7 @@ def read_table(sources: list[Source], label: str, damage: Damage) -> Table:
 
 
 def _read_cells(source: Source, damage: Damage) -> Iterator[pl.DataFrame]:
-    with source.path.open("rb") as file, decompressed(file) as stream:
+    with open_file(source.path) as file, decompressed(file) as stream:
         chunks = (block.lines for block in read_blocks(stream, source.name, damage))
         if (head := next(chunks, None)) is None:
             raise ZeekmlError(f"{source.name}: the file is empty")

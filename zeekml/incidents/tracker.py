@@ -17,7 +17,7 @@ _QUIET_BEACON = 26 * HOUR  # a slow one is silent for longer
 # An incident is raised again once its score has grown so many times over, or it has turned into a flood or a theft.
 _WORSE, _WORSE_AGAIN, _WORSE_AFTER = 2.0, 3.0, 10 * MINUTE
 # Surprises add as squares. The strongest counts in full, and the rest for this much, since they are seldom independent.
-_OTHER_SCORERS, _OTHER_INCIDENTS = 0.25, 0.25
+OTHER_SCORERS, _OTHER_INCIDENTS = 0.25, 0.25
 _SUPPORTERS, _SUPPORT_LASTS = 3, 3 * HOUR
 _SUPPORTS_FROM = 0.7  # of the threshold; a busy host always has weaker incidents
 
@@ -102,7 +102,7 @@ def _track(
             for scorer in range(len(peaks)):
                 squares += peaks[scorer] ** 2
                 step["peaks"][scorer] = peaks[scorer]
-            own = best**2 + _OTHER_SCORERS * (squares - best**2)
+            own = best**2 + OTHER_SCORERS * (squares - best**2)
             host = hosts[claim(hosts, call["host"], seed, False)]
             support, step["supporters"] = _add_to_host(
                 host, key, min(own, threshold**2) - (_SUPPORTS_FROM * threshold) ** 2, clock
