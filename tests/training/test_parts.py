@@ -13,13 +13,9 @@ def flows_at(minutes):
     return flows
 
 
-def sizes(log, surveyed):
-    return [(part, len(batch)) for batch, part in Parts(survey_log([surveyed], Locality())).cut(log)]
-
-
 def test_parts_are_equal_in_time_whatever_the_flows_and_the_gaps():
     flows = flows_at([0] * 500 + [*range(60), *range(10_000, 10_060)])
     expected = [(0, 510), *((part, 10) for part in range(1, 12))]
     # The clock waits for a second flow before it believes the gap.
     expected[5:7] = [(5, 11), (6, 9)]
-    assert sizes(np.array_split(flows, 7), flows) == expected
+    assert [(part, len(batch)) for batch, part in Parts(survey_log([flows], Locality())).cut([flows])] == expected

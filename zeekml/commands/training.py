@@ -63,10 +63,10 @@ def train_into(
         warn([*log.damage.describe(), *left_out, *remembered.warnings])
         learned = learn(shards, survey, plan, remembered.baseline)
     model, worse = alerted.restore(learned.model), list[str]()
-    record = {"alerted": list(alerted.incidents)[:MAX_LISTED], "remembers": remembered.versions}
-    model = replace(model, training=model.training | record)
+    model = replace(model, training=model.training | {"alerted": list(alerted.incidents)[:MAX_LISTED]})
     lines = [*describe_survey(survey), *_describe_features(model)]
     if remembered.versions:
+        model = replace(model, training=model.training | {"remembers": remembered.versions})
         lines.append(f"Remembers: version {', '.join(str(version) for version, _ in remembered.versions)}")
     if current:
         text, worse = compare(replace(learned, model=model), current, plan.rules)
