@@ -26,7 +26,10 @@ def as_text(records, form):
     if form == "tsv":
         *header, body = tsv(records).split("\n", 3)
         return "\n".join([*header, ""]), body + "#close\t2025-06-15\n"
-    return "", "".join(json.dumps(json_record(each), separators=",:", ensure_ascii=False) + "\n" for each in records)
+    return "", "".join(
+        json.dumps({"service": None} | json_record(each), separators=",:", ensure_ascii=False) + "\n"
+        for each in records
+    )
 
 
 def both_ways(header, text):
@@ -37,12 +40,15 @@ def both_ways(header, text):
 
 @pytest.mark.parametrize("form", ["tsv", "json"])
 def test_zeeks_own_rows_take_the_short_way(form):
-    records = [row(orig_h="fe80::1", service="ssl,http", duration="-", orig_bytes="-"), row(1, duration="9.5e-05")]
+    records = [
+        row(orig_h="fe80::1", service="ssl,http", duration="-", orig_bytes="-"),
+        row(1, duration="9.5e-05", service="-"),
+    ]
     with patch("zeekml.logs.formats.check_rows", None):
         flows = parse_lines(*as_text(records, form), "log", 4, Damage())
     assert flows[["duration", "orig_bytes", "service", "line"]].tolist() == [
         (0, 0, b"http", 4),
-        (9.5e-5, 500, b"ssl", 5),
+        (9.5e-5, 500, b"", 5),
     ]
 
 

@@ -11,9 +11,9 @@ from zeekml.tables import Key, mix
 
 Spans = NDArray[np.uint32]  # [cells, where each starts and ends]
 _TAB, _NEWLINE, _QUOTE, _BACKSLASH, _COLON, _COMMA = b'\t\n"\\:,'
-_OPEN, _CLOSE, _OPEN_LIST, _CLOSE_LIST, _TRUE, _FALSE = b"{}[]tf"
+_OPEN, _CLOSE, _OPEN_LIST, _CLOSE_LIST, _TRUE, _FALSE, _NULL = b"{}[]tfn"
 _ONES, _HIGH_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
-_IN_TOKEN = np.isin(np.arange(256), list(b"0123456789.+-truefals"))
+_IN_TOKEN = np.isin(np.arange(256), list(b"0123456789.+-truefalsn"))
 PADDING = 8  # line feeds that follow the text, so that reading a little too far does no harm
 
 
@@ -66,6 +66,7 @@ def split_json(text: Text, row: int, keys: NDArray[np.uint64], numbers: int, spa
         for place in range(len(keys)):
             cell += (place + 1) * (keys[place] == key)
         is_text = is_quoted or characters[start] == _TRUE or characters[start] == _FALSE
+        cell *= not (characters[start] == _NULL and at == start + 4)  # as if the key were absent
         if not at or (cell > numbers and not is_text):
             return 0
         if cell:
@@ -83,7 +84,7 @@ def _after_list(text: Text, start: int) -> int:
 
 @inline
 def _after_value(text: Text, start: int) -> int:
-    """Return the place after a number, a Boolean or a string without escapes, or else 0."""
+    """Return the place after a number, a Boolean, null or a string without escapes, or else 0."""
     if text.characters[start] != _QUOTE:
         for at in range(start, len(text.characters)):
             if not _IN_TOKEN[text.characters[np.uint64(at)]]:
