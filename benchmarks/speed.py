@@ -7,7 +7,7 @@ import shutil
 import subprocess
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -82,7 +82,7 @@ class _Case:
             case "score-json":
                 return self.log("later.json", self.flows) if self.is_simulated else None
             case "score-gzip":
-                run("gzip", "--keep", log)
+                run("gzip", "--keep", "--force", log)
                 return log.with_suffix(".log.gz")
         return log
 
@@ -138,6 +138,13 @@ class _Case:
                     yield feature, _as_reported(run(*task, one_core=feature in _ONE_CORE))
 
 
+def _best(timings: Iterator[tuple[str, Timing]]) -> Iterable[tuple[str, Timing]]:
+    best: dict[str, Timing] = {}
+    for name, timing in timings:
+        best[name] = min(best.get(name, timing), timing, key=lambda each: each.seconds)
+    return best.items()
+
+
 @click.command()
 @click.option("--flows", "sizes", multiple=True, default=[1000, 1_000_000, 10_000_000], show_default=True)
 @click.option(
@@ -146,8 +153,14 @@ class _Case:
 @click.option("--only", "features", multiple=True, type=click.Choice(_FEATURES), default=_FEATURES)
 @click.option("--zat", type=click.Path(exists=True, path_type=Path), help="A Python that has zat and scikit-learn.")
 @click.option("--device", default="cpu")
+@click.option("--best-of", default=1, help="Go through the features so many times, and keep the least time of each.")
 def main(
-    sizes: tuple[int, ...], shapes: tuple[str, ...], features: tuple[str, ...], zat: Path | None, device: str
+    sizes: tuple[int, ...],
+    shapes: tuple[str, ...],
+    features: tuple[str, ...],
+    zat: Path | None,
+    device: str,
+    best_of: int,
 ) -> None:
     """Commands include process start and may use every core. The rest leave start-up out.
 
@@ -158,7 +171,7 @@ def main(
         for shape in shapes:
             click.echo(f"\n{shape}, {flows:,} flows")
             with TemporaryDirectory() as scratch:
-                for name, timing in _Case(Path(scratch), shape, flows, device, zat).measure(features):
+                for name, timing in _best(_Case(Path(scratch), shape, flows, device, zat).measure(features * best_of)):
                     note = "" if name.startswith("zeekml") else timing.output
                     rate = "" if re.search(r"help|explain|\(", name) else f"{flows / timing.seconds:,.0f} flows/s"
                     click.echo(

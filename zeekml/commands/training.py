@@ -20,7 +20,7 @@ from zeekml.scoring.describe import describe_budget
 from zeekml.scoring.model import Model
 from zeekml.shards import survey_shards
 from zeekml.store import load_model, save_model
-from zeekml.units import counted
+from zeekml.units import counted, format_time
 from zeekml.versions import check_folder, read_version, use_version, version_marks
 from zeekml_training.alerted import Alerted
 from zeekml_training.comparison import compare
@@ -59,7 +59,9 @@ def train_into(
         survey = log.read_with(lambda: survey_shards(shards, locality))
         if remember_for and current:
             remembered = remember(folder, current, survey.last - remember_for)
-        left_out = [f"{text}: {counted(count, 'flow')} left out" for text, count in log.reading.excluded.items()]
+        # That an --exclude covered nothing may show a mistake in it.
+        counts = {text: count for text, count in log.reading.excluded.items() if count or text != alerted.text}
+        left_out = [f"{text}: {counted(count, 'flow')} left out" for text, count in counts.items()]
         warn([*log.damage.describe(), *left_out, *remembered.warnings])
         learned = learn(shards, survey, plan, remembered.baseline)
     model, worse = alerted.restore(learned.model), list[str]()
@@ -86,11 +88,13 @@ def train_into(
 
 
 def end_of_training(folder: Path) -> float:
-    """Return when the log of the version in use ended, if there is one."""
+    """Say and return when the log of the version in use ended, if there is one."""
     try:
-        return float(read_version(folder).manifest["training"]["last"])
+        last = float(read_version(folder).manifest["training"]["last"])
     except ZeekmlError:
         return -math.inf
+    warn([f"Reading only flows after {format_time(last)}, where the last training ended; --since overrides this."])
+    return last
 
 
 def _model_in_use(folder: Path, plan: Plan) -> Model | None:
