@@ -91,13 +91,12 @@ def site(work: Path, capture: Path | None) -> Iterator[str]:
     """The same for a Zeek that loads `local`, on this capture or a simulated one, less the time to start."""
     if not capture:
         write_capture(capture := work / "x.pcap", pl.concat(first_flows(_CAPTURED // 4, _HOSTS, LATER_HOUR)))
-    plain, loaded = ["zeek", "-C", "local"], [part for part in _zeek("websocket", "local") if part != "-b"]
+    plain: list[str | Path] = ["zeek", "-C", "local"]
+    readings: list[list[str | Path]] = [["-a"], ["-r", capture.absolute()]]
+    loaded = [part for part in _zeek("websocket", "local") if part != "-b"]
     with _daemon(work, "websocket"):
         runs = [
-            [
-                _cpu_seconds(work, *command, *reading)
-                for command, reading in product((plain, loaded), (["-a"], ["-r", capture.absolute()]))
-            ]
+            [_cpu_seconds(work, *command, *reading) for command, reading in product((plain, loaded), readings)]
             for _ in range(3)
         ]
     starting, alone, starting_loaded, with_scripts = np.min(runs, 0)

@@ -23,13 +23,13 @@ from zeekml_training.evaluation.trial import Scored
 Figures = dict[str, dict[str, float]]
 
 
-class _Unscreened(SensorTrial):
+class _Unscreened(SensorTrial):  # type: ignore[misc]
     @cached_property
     def trusted(self) -> Mask:
         return np.ones(len(self.rows[0]), bool)
 
 
-class _NothingLearned(SensorTrial):
+class _NothingLearned(SensorTrial):  # type: ignore[misc]
     def errors(self, name: str) -> Scored:
         return Scored(*map(length, self.inputs(both_ways)[1:]))
 
