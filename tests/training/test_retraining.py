@@ -120,7 +120,7 @@ def test_two_scans_sixty_days_apart_leave_out_neither_the_time_between_nor_the_h
     logs = [day(number, scan(MONDAY + number * DAY + 9 * HOUR, "10.0.1.12")) for number in (1, 61)]
     assert [notice["type"] for log in logs for notice in notices(log)] == ["Scan"] * 2
     between = day(30, web(MONDAY + 30 * DAY + 600 * np.arange(3), "10.0.1.12", FILE_SERVER))
-    assert "): 0 flows left out" in zeekml("train", between).stderr
+    assert "left out" not in zeekml("train", between).stderr
     own = sum("\t10.0.1.12\t" in line for line in logs[0].open())
     assert 200 <= int(re.search(r"(\d+) flows left out", zeekml("train", logs[0]).stderr)[1]) < 200 + (own - 200) / 4
 
