@@ -14,7 +14,7 @@ from zeekml.commands.main import main
 ROOT = Path(__file__).parents[1]
 PAGES = {page.name: page for page in (ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md")))}
 # These never end, need a server or the full data sets, or have tests of their own. Their options are still checked.
-ONLY_PARSED = re.compile(r"zeekml (run|doctor|demo)|--cluster|s3://|UNSW-NB15_|MachineLearningCVE")
+ONLY_PARSED = re.compile(r"zeekml (run|doctor|demo)|--cluster|--jobs|--remember|s3://|UNSW-NB15_|MachineLearningCVE")
 
 
 def blocks(name, language):

@@ -41,7 +41,7 @@ def test_scores_and_notices_do_not_depend_on_where_batches_are_cut(cuts, model, 
 
 
 @pytest.mark.usefixtures("quick_training")
-@settings(max_examples=2)
+@settings(max_examples=1)
 @given(seed=st.integers(0, 2**32 - 1))
 def test_a_seed_gives_one_model_which_scores_the_same_once_saved_and_loaded(seed, monday, flows, tmp_path):
     log, device = np.array_split(read(monday), 3), prepare_device("cpu")

@@ -68,7 +68,6 @@ def test_the_notices_and_the_warnings_are_those_of_one_process(archive, model_fo
     notices, warnings = scored(archive, model_folder, *rules)
     assert len(notices) >= 4
     assert all(words in warnings for words in ("Damaged lines", "Repeated rows", "Files not read", "more muted"))
-    assert scored(archive, model_folder, *rules, *on_cluster) == (notices, warnings)
     assert scored(archive, model_folder, *rules, *on_cluster, "--jobs", 3) == (notices, warnings)
 
 

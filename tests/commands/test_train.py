@@ -35,20 +35,17 @@ def test_a_short_log_is_enough_with_no_options_and_is_marked_as_extrapolated(off
     assert "Beacon" in zeekml("score", attacked).stdout
 
 
-def test_same_seed_gives_same_model_from_a_pipe_and_earlier_versions_stay(monday, model_folder, tmp_path):
+def test_same_seed_gives_same_model_from_json_in_a_pipe_and_earlier_versions_stay(
+    office, monday, model_folder, tmp_path
+):
     folder = shutil.copytree(model_folder, tmp_path / "model")
     command = [sys.executable, "-m", "zeekml", "train", "-", "--model", folder, "--device", "cpu"]
-    subprocess.run(command, input=monday.read_bytes(), check=True, capture_output=True)
+    write_conn_log(log := tmp_path / "monday.json", office.hours(range(24)), as_json=True)
+    subprocess.run(command, input=log.read_bytes(), check=True, capture_output=True)
     zeekml("train", monday, "--model", folder, "--seed", 1)
     assert version_files(folder, 1) == version_files(folder, 2) == version_files(model_folder, 1)
     assert version_files(folder, 3)["tensors.safetensors"] != version_files(folder, 1)["tensors.safetensors"]
     assert (folder / "current").read_text() == "3\n"
-
-
-def test_the_logs_form_does_not_change_the_model(office, model_folder, tmp_path):
-    write_conn_log(tmp_path / "monday.json", office.hours(range(24)), as_json=True)
-    zeekml("train", tmp_path / "monday.json", "--model", tmp_path / "model", "--device", "cpu")
-    assert version_files(tmp_path / "model", 1) == version_files(model_folder, 1)
 
 
 def test_too_little_traffic_says_how_much_is_needed(tmp_path):

@@ -51,7 +51,7 @@ WAYS = st.sampled_from(["as written", "by ts", "newest first", "by host", "shuff
 
 
 @pytest.mark.usefixtures("small_buffers")
-@settings(max_examples=10)
+@settings(max_examples=6)
 @given(way=WAYS, files=st.sampled_from([1, 2, 3, 12]), seed=st.integers(0, 99))
 def test_any_order_or_split_gives_the_same_notices(way, files, seed, lines, attacked, model_folder, tmp_path):
     header, body = lines

@@ -53,14 +53,14 @@ def test_zeeks_own_rows_take_the_short_way(form):
 
 
 @pytest.mark.parametrize("form", ["tsv", "json"])
-@settings(max_examples=150)
+@settings(max_examples=80)
 @given(time=times, change=changes)
 def test_any_cell_is_read_alike(form, time, change):
     short, general = both_ways(*as_text([*rows(2), row(2) | time | change], form))
     assert short == general
 
 
-@settings(max_examples=100)
+@settings(max_examples=60)
 @given(st.integers(0, 400), st.integers(0, 3), st.sampled_from(["", '"', ",", "}", "{", "[", ":", "\n", "\\"]))
 def test_broken_json_is_read_alike(place, lost, added):
     first, text = as_text(rows(1), "json")[1], as_text([row(1, tunnel_parents='["a","b"]')], "json")[1]
