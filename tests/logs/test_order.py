@@ -4,6 +4,8 @@ import gzip
 import json
 import random
 import shutil
+import weakref
+from contextlib import suppress
 from itertools import pairwise
 
 import numpy as np
@@ -13,7 +15,9 @@ from hypothesis import strategies as st
 
 from tests.support import START, inspect, json_lines, read, row, rows, tsv, write, zeekml
 from zeekml.engine import Engine
+from zeekml.logs.ahead import read_ahead
 from zeekml.logs.flows import join
+from zeekml.logs.order import DisorderError
 
 
 @pytest.fixture(scope="module")
@@ -143,3 +147,18 @@ def test_many_small_files_are_read_as_each_would_be_alone(tmp_path):
     copied = write(tmp_path / "conn.61.log", json_lines([*rows(3, first=900), row(7)]))
     problems = [(each["file"], each["line"]) for each in inspect(tmp_path)["problems"]]
     assert problems == [(str(damaged), 8), (str(copied), 4)]
+
+
+def test_an_attempt_that_meets_disorder_is_freed_before_the_next_begins():
+    def disordered():
+        yield 1
+        raise DisorderError
+
+    def attempt(tables):
+        list(read_ahead(disordered()))
+
+    first = weakref.ref(tables := np.zeros(1))
+    with suppress(DisorderError):
+        attempt(tables)
+    del tables
+    assert first() is None

@@ -31,6 +31,7 @@ def read_ahead[Batch](log: Iterable[Batch]) -> Iterator[Batch]:
             orders.put(True)
             yield result
     finally:
+        result = None  # an error would refer to itself through this frame, and keep its callers' tables alive
         orders.put(False)
         if not sys.is_finalizing():  # as after an exception that nothing caught
             thread.join(_STOP_SECONDS)
