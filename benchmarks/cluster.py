@@ -1,5 +1,6 @@
 """`python -m benchmarks.cluster` times an archive on one core, and on a Dask worker for each core. It needs Linux."""
 
+import shutil
 import subprocess
 import sys
 import time
@@ -67,11 +68,13 @@ def main(flows: int, shape: str) -> None:
         for options in ([], [on_cluster]):
             _timed("train", small, f"--model={work / 'warm'}", "--force", state, *options)
         for command in (
-            ("train", earlier, f"--model={work / 'model'}", "--force"),
+            ("train", earlier, f"--model={work / 'model'}"),
             ("score", later, f"--model={work / 'model'}", "--afresh"),
             ("hunt", later),
         ):
             on_workers, said = _timed(*command, state, on_cluster)
+            if command[0] == "train":  # or only the second training would compare its model with an earlier one
+                shutil.rmtree(work / "model")
             _use(CORES[:1])
             alone, expected = _timed(*command, state)
             _use(CORES)
