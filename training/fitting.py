@@ -106,14 +106,40 @@ def descend(
     weights: list[Tensor] = list(model.parameters())
     means, squares = ([torch.zeros_like(each) for each in weights] for _ in range(2))
     counts = [torch.zeros((), device=x.device) for _ in weights]
+
+    def step(rate: Tensor, *batch: Tensor) -> None:
+        found = torch.autograd.grad(model.loss(*batch), weights, materialize_grads=True)
+        gradients = [each.contiguous() for each in found]
+        with torch.no_grad():
+            adam(weights, gradients, means, squares, [], counts, fused=True, lr=rate, **_ADAM)
+
+    take_step = _Replayed(step) if x.is_cuda else step
     model.train()
     for rows, slowing, share in _steps(len(x), schedule):
-        loss = model.loss(x[rows], inflate(x[rows])) if inflate else model.loss(x[rows])
-        gradients = [each.contiguous() for each in torch.autograd.grad(loss, weights, materialize_grads=True)]
-        with torch.no_grad():
-            adam(weights, gradients, means, squares, [], counts, fused=True, lr=schedule.rate * slowing, **_ADAM)
+        batch = (x[rows], inflate(x[rows])) if inflate else (x[rows],)
+        take_step(torch.full((), schedule.rate * slowing, device=x.device), *batch)
         advance(share)
     model.eval()
+
+
+class _Replayed:
+    """A step as a CUDA graph. Launching its hundreds of small kernels one by one takes longer than running them."""
+
+    def __init__(self, step: Callable[..., None]) -> None:
+        self._step = step
+        self._recorded: dict[int, tuple[torch.cuda.CUDAGraph, list[Tensor]]] = {}  # by the size of the batch
+
+    def __call__(self, *inputs: Tensor) -> None:
+        if recorded := self._recorded.get(size := len(inputs[-1])):
+            graph, slots = recorded
+            for slot, values in zip(slots, inputs, strict=True):
+                slot.copy_(values)
+            graph.replay()
+            return
+        self._step(*inputs)  # recording runs nothing, and needs the libraries to be started
+        graph, slots = self._recorded[size] = torch.cuda.CUDAGraph(), [each.clone() for each in inputs]
+        with torch.cuda.graph(graph, capture_error_mode="thread_local"):
+            self._step(*slots)
 
 
 def _steps(rows: int, schedule: Schedule) -> Iterator[tuple[Tensor, float, float]]:

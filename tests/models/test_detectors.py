@@ -71,3 +71,14 @@ def test_half_precision_changes_errors_little(fitted, monkeypatch):
     assert 0 < np.abs(detector.errors(x[:200]).by_feature - exact.by_feature).max() < 0.03
     with torch.autocast("cpu", torch.bfloat16):
         assert detector.loss(torch.from_numpy(x[:200])).dtype == torch.float32
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("name", PAPER)
+def test_replaying_steps_on_a_gpu_fits_as_taking_them_one_by_one_does(name, monkeypatch):
+    x = np.random.default_rng(0).random((1001, 6) if name == "sovae" else (1001, 4, 6), np.float32)
+    recipe = Recipe(Schedule(batch=128, rate=1e-2, epochs=3), PAPER[name].sizes)  # in batches of 125 and 126
+    replayed = fit_detector(name, x, recipe, 0, prepare_device("cuda"), features_ii=2).errors(x).by_feature
+    monkeypatch.setattr("zeekml_training.fitting._Replayed", lambda step: step)
+    plain = fit_detector(name, x, recipe, 0, prepare_device("cuda"), features_ii=2).errors(x).by_feature
+    assert np.allclose(replayed, plain, atol=1e-3)
