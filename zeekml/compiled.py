@@ -9,6 +9,7 @@ from numba import njit, types
 from numba.core.cgutils import get_or_insert_function
 from numba.extending import intrinsic
 
+WINDOW = 64
 _OPTIONS: dict[str, Any] = {"cache": True, "error_model": "numpy", "no_cfunc_wrapper": True}
 _INLINE: dict[str, Any] = {"forceinline": True, "_nrt": False}
 
@@ -23,6 +24,11 @@ def inline[Function: Callable[..., Any]](function: Function) -> Function:
     return cast(Function, njit(**_OPTIONS, **_INLINE)(function))
 
 
+def fused[Function: Callable[..., Any]](function: Function) -> Function:
+    """A part of a loop in which the processor may multiply and add in one step."""
+    return cast(Function, njit(fastmath={"contract"}, **_OPTIONS, **_INLINE)(function))
+
+
 @intrinsic
 def _prefetch(typing_context: Any, address: Any) -> Any:
     """Have the processor start loading this memory. Any address is safe."""
@@ -35,6 +41,19 @@ def _prefetch(typing_context: Any, address: Any) -> Any:
         builder.call(function, [builder.inttoptr(arguments[0], pointer), word(0), word(3), word(1)])
 
     return types.void(types.intp), generate
+
+
+@intrinsic(prefer_literal=True)
+def places_of(typing_context: Any, address: Any, byte: Any) -> Any:
+    """Return a bit for each of the WINDOW bytes from this address on that equals a constant."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        kind = ir.VectorType(ir.IntType(8), WINDOW)
+        window = builder.load(builder.inttoptr(arguments[0], ir.PointerType(kind)), align=1)
+        wanted = ir.Constant(kind, [ir.IntType(8)(byte.literal_value)] * WINDOW)
+        return builder.bitcast(builder.icmp_unsigned("==", window, wanted), ir.IntType(WINDOW))
+
+    return (types.uint64(types.intp, byte), generate) if isinstance(byte, types.IntegerLiteral) else None
 
 
 @inline

@@ -37,7 +37,7 @@ def save_state(path: Path, tables: Mapping[str, Table], record: dict[str, Any]) 
         fields = table.dtype.names or ()
         tensors[name] = slots = np.flatnonzero(table[fields[0]])
         used = table.take(slots)
-        tensors |= {f"{name}.{field}": used[field].copy() for field in fields if used[field].any()}
+        tensors |= {f"{name}.{field}": values for field in fields if (values := used[field].copy()).any()}
     draft = path.with_suffix(".draft")
     try:
         save_file(tensors, draft, {"record": json.dumps({"format_version": FORMAT_VERSION, **record})})

@@ -15,6 +15,7 @@ Key = Any  # an unsigned 64-bit hash
 
 _WAYS = 4
 AHEAD = 8  # rows by which a loop asks for an entry before it needs it
+_SMALL_ENTRY = 64  # bytes; a bucket of these is loaded whole
 _SCRATCH, _BLANK = -2, -1
 _SECRET = np.uint64(secrets.randbits(64))  # so that no log can be made to collide
 
@@ -42,6 +43,9 @@ def _bucket(table: Table, key: Key, seed: Key) -> Key:
 def expect(table: Table, soon: Key, later: Key, seed: Key) -> None:
     """Waiting for memory takes longer than any arithmetic, so load one key's entry and a later one's bucket."""
     first = _bucket(table, later, seed)
+    if table.itemsize <= _SMALL_ENTRY:
+        prefetch_row(table, first, _WAYS * table.itemsize)
+        return
     for slot in range(first, first + _WAYS):
         prefetch_row(table, slot, 8)
     prefetch_row(table, find(table, soon, seed), table.itemsize)
@@ -103,11 +107,16 @@ def weigh(words: NDArray[np.unsignedinteger], weights: NDArray[np.uint64]) -> ND
     """Return a hash of each row's first words, given an odd random weight for each."""
     sums = np.empty(len(words), np.uint64)
     for row in range(len(words)):
-        total = np.uint64(0)
-        for place in range(len(weights)):
-            total += np.uint64(words[row, place]) * weights[place]
-        sums[row] = total
+        sums[row] = weigh_row(words, row, weights)
     return sums
+
+
+@inline
+def weigh_row(words: NDArray[np.unsignedinteger], row: int, weights: NDArray[np.uint64]) -> Key:
+    total = np.uint64(0)
+    for place in range(len(weights)):
+        total += np.uint64(words[row, place]) * weights[place]
+    return total
 
 
 def hash_weights(count: int, seed: int) -> NDArray[np.uint64]:

@@ -17,6 +17,7 @@ ODD = [
     *("65535", "65536", "1" + "0" * 15, "9" * 16, "9" * 25, "0." + "3" * 30, "86400001.0", "1750000000123", "5.0"),
     *("10.0.0.01", "10.0.0", "10.0.0.256", "0.0.0.0", "fe80::1", "::ffff:1.2.3.4", "ssl,http", "TCP", "udp", "S0"),
     *("T", "true", "null", "NA", "#N/A", "C" * 40, "C" * 41, "é", 'a"b', "a\\b", "a\tb", "a\0", "Dd" * 20),
+    *("1.2.3.4.", "1.2..3", "1.2.3.4.5", "1.2.3.1000", "CCCCCCC\x7f", "CCCCCCCC C", "\t" * 70, "D" * 200),
 ]
 changes = st.dictionaries(st.sampled_from(ZEEK_COLUMNS), st.sampled_from(ODD), max_size=2)
 times = st.floats(0, 1e6).map(lambda time: {"ts": repr(START + time), "duration": repr(time / 7e3)})

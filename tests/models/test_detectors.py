@@ -1,11 +1,14 @@
 """One contract for every detector."""
 
+from unittest.mock import patch
+
 import numpy as np
 import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from zeekml.models.bilstm import BiLstm
 from zeekml.models.build import build_detector
 from zeekml.models.device import prepare_device
 from zeekml_training.fitting import fit_detector
@@ -53,6 +56,16 @@ def test_errors_do_not_depend_on_the_other_rows(fitted, start, count):
     detector, x = fitted
     for whole, part in zip(detector.errors(x), detector.errors(x[start : start + count]), strict=True):
         assert np.array_equal(whole[start : start + count], part)
+
+
+@settings(max_examples=20)
+@given(inputs=st.integers(1, 40), hidden=st.integers(1, 32), steps=st.integers(1, 9), scale=st.floats(0.01, 30))
+def test_the_compiled_lstm_gives_torchs_outputs(inputs, hidden, steps, scale):
+    torch.manual_seed(0)
+    lstm, x = BiLstm(inputs, hidden), scale * torch.randn(steps, 64, inputs)
+    expected = lstm.outputs(x)
+    with torch.inference_mode(), patch.object(lstm, "forward", None):
+        assert torch.allclose(lstm.outputs(x), expected, atol=2e-5)
 
 
 @pytest.mark.parametrize(("name", "published"), [("cnn_bilstm_ae", 2_786_410), ("denoising_lstm_ae", 745_002)])

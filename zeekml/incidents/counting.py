@@ -284,7 +284,7 @@ def _note_relation(tables: Tables, seed: Key, record: Record, relation: Record) 
     """Count its latest name and address. Return whether the relation itself is new to the incident."""
     joined, peer, name = tables.joined, relation["peer"], relation["name"]
     name_key = np.uint64(0)
-    for word in name:
+    for word in name[: NAME_WORDS if name[0] else 0]:
         name_key = mix(name_key, word)
     if name[0] and _is_new(tables.counted, seed, record, name_key):
         for place in range(NAME_WORDS if record["name_count"] < _LISTED_NAMES else 0):

@@ -55,7 +55,7 @@ def _within(high: NDArray[np.uint64], low: NDArray[np.uint64], ranges: Ranges) -
 
 @inline
 def is_within(high: np.uint64, low: np.uint64, ranges: Ranges) -> bool:
-    is_inside = False
     for row in range(len(ranges)):
-        is_inside |= (high & ranges[row, 2] == ranges[row, 0]) & (low & ranges[row, 3] == ranges[row, 1])
-    return is_inside
+        if low & ranges[row, 3] == ranges[row, 1] and high & ranges[row, 2] == ranges[row, 0]:
+            return True
+    return False

@@ -6,15 +6,15 @@ import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 from numpy.typing import NDArray
 
-from zeekml.compiled import inline
+from zeekml.compiled import WINDOW, inline, places_of
 from zeekml.tables import Key, mix
 
 Spans = NDArray[np.uint32]  # [cells, where each starts and ends]
-_TAB, _NEWLINE, _QUOTE, _BACKSLASH, _COLON, _COMMA = b'\t\n"\\:,'
+_TAB, _NEWLINE, _QUOTE, _BACKSLASH, _COLON, _COMMA, _ZERO = b'\t\n"\\:,0'
 _OPEN, _CLOSE, _OPEN_LIST, _CLOSE_LIST, _TRUE, _FALSE, _NULL = b"{}[]tfn"
 _ONES, _HIGH_BITS = np.uint64(0x0101010101010101), np.uint64(0x8080808080808080)
 _IN_TOKEN = np.isin(np.arange(256), list(b"0123456789.+-truefalsn"))
-PADDING = 8  # line feeds that follow the text, so that reading a little too far does no harm
+_MOST_DIGITS = 18  # that fit in 64 bits
 
 
 class Text(NamedTuple):
@@ -23,8 +23,28 @@ class Text(NamedTuple):
 
 
 def as_text(data: bytes) -> Text:
-    padded = data + b"\n" * 2 * PADDING
-    return Text(np.frombuffer(padded, np.uint8), np.ndarray(len(data) + PADDING, np.uint64, padded, strides=(1,)))
+    padded = data + b"\n" * (WINDOW + 8)  # so that reading a little too far does no harm
+    return Text(np.frombuffer(padded, np.uint8), np.ndarray(len(data) + WINDOW, np.uint64, padded, strides=(1,)))
+
+
+@inline
+def read_digits(text: Text, start: Any, end: Any) -> tuple[int, Any]:
+    """Return the number that begins here, and where it ends."""
+    value, at, end = 0, np.int64(start), min(np.int64(end), np.int64(start) + _MOST_DIGITS)
+    while at < end and np.uint8(text.characters[np.uint64(at)] - _ZERO) <= 9:
+        value, at = 10 * value + int(np.int64(text.characters[np.uint64(at)])) - _ZERO, at + 1
+    return value, at
+
+
+@inline
+def copy_visible(text: Text, start: Any, size: Any, words: NDArray[np.uint64]) -> bool:
+    """Copy as much of a cell as fits. Return whether it is whole, and is all visible ASCII."""
+    others = np.uint64(0)
+    for place in range(min((size + 7) >> 3, len(words))):
+        wanted = ~np.uint64(0) >> np.uint64(8 * max(8 * place + 8 - size, 0))
+        words[place] = eight = text.eights[np.uint64(start + 8 * place)] & wanted
+        others |= (_below(eight, ord("!")) | (eight + _ONES | eight) & _HIGH_BITS) & wanted
+    return bool(size <= 8 * len(words) and not others)
 
 
 @inline
@@ -37,13 +57,23 @@ def hash_cell(text: Text, start: Any, end: Any, seed: Key) -> Key:
 
 @inline
 def split_tsv(text: Text, start: int, columns: NDArray[np.uint64], cuts: NDArray[np.uint32], spans: Spans) -> int:
-    """`columns` has each cell's column, and `cuts` is room for the row's. Return where the next row starts, or 0."""
-    count, last, at, cuts[0] = np.uint64(1), np.uint64(len(cuts) - 1), start, start
-    while text.characters[np.uint64(at)] != _NEWLINE:
-        cuts[count] = at + 1
-        count, at = count + np.uint64(text.characters[np.uint64(at)] == _TAB), at + 1
+    """Return where the next row starts, or 0. `columns` has each cell's column.
+
+    `cuts` is room for the start of each column and of the next row, and a WINDOW more.
+    """
+    count, last, window, cuts[0] = np.uint64(1), np.uint64(len(cuts) - WINDOW - 1), start - WINDOW, start
+    line_feeds = np.uint64(0)
+    while not line_feeds:
+        window += WINDOW
+        address = np.intp(text.characters.ctypes.data) + window
+        line_feeds = places_of(address, _NEWLINE)
+        tabs = places_of(address, _TAB) & line_feeds - np.uint64(1) & ~line_feeds
+        while tabs:
+            cuts[count] = window + _lowest_bit(tabs) + 1
+            count, tabs = count + np.uint64(1), tabs & tabs - np.uint64(1)
         if count > last:
             return 0
+    at = window + _lowest_bit(line_feeds)
     cuts[count] = at + 1
     for cell in range(len(columns)):
         if columns[cell] < last:
@@ -94,9 +124,15 @@ def _after_value(text: Text, start: int) -> int:
         quotes, backslashes = eight ^ _ONES * np.uint64(_QUOTE), eight ^ _ONES * np.uint64(_BACKSLASH)
         stops = _below(quotes, 1) | _below(backslashes, 1) | _below(eight, 32)
         if stops:
-            end = at + int(np.int64(trailing_zeros(stops))) // 8  # type: ignore[call-arg]
+            end = at + _lowest_bit(stops) // 8
             return end + 1 if text.characters[end] == _QUOTE else 0
     return 0
+
+
+@inline
+def _lowest_bit(bits: Key) -> int:
+    """Return its place, or 64 if none is set."""
+    return int(np.int64(trailing_zeros(bits)))  # type: ignore[call-arg]
 
 
 @inline

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from zeekml.compiled import inline, loop
+from zeekml.compiled import WINDOW, inline, loop
 from zeekml.logs.addresses import parse_address
 from zeekml.logs.columns import INTERIM_PATHS
-from zeekml.logs.flows import FLOW, MAX_UID_BYTES, Flows
+from zeekml.logs.flows import FLOW, Flows
 from zeekml.logs.ipv4 import read_ipv4
 from zeekml.logs.lines import Block
-from zeekml.logs.plain_cells import Spans, Text, as_text, hash_cell, split_json, split_tsv
+from zeekml.logs.plain_cells import Spans, Text, as_text, copy_visible, hash_cell, read_digits, split_json, split_tsv
 from zeekml.logs.rows import COUNTS, MAX_COUNT, MAX_DURATION, WORDS, YEAR_1990, YEAR_2200, parse_word
 from zeekml.tables import Key, Record
 
@@ -25,8 +25,11 @@ _ORIG_P, _RESP_P, _UID, _ORIG_H, _RESP_H, _PATH = map(
 )
 _WORD_CELLS = len(_CELLS) - _ORIG_H  # an address that is not IPv4 is a word too
 _FIELDS = ("orig_h", "resp_h", *(word.field for word in WORDS.values()))
-_PLACES = np.array([(FLOW.fields[name][1], FLOW[name].itemsize) for name in _FIELDS])  # type: ignore[index]
-_UID_AT, _LONGEST_VALUE = FLOW.fields["uid"][1], int(_PLACES[:, 1].max())  # type: ignore[index]
+# A flow is written eight bytes at a time. These are places in it, and the most that one of _FIELDS spans.
+_PLACES = np.array([FLOW.fields[name][1] // 8 for name in _FIELDS], np.uint64)  # type: ignore[index]
+_UID_AT, _LINE_AT = (FLOW.fields[name][1] // 8 for name in ("uid", "line"))  # type: ignore[index]
+_SPAN = 3
+_NO_VALUE = bytes(8 * _SPAN)
 _MOST_WORDS = 2**16 - 1  # different ones in a block
 _LONGEST_CACHED = 100  # bytes
 _SEED = np.uint64(secrets.randbits(63))  # so that no log can be made to collide
@@ -51,7 +54,7 @@ def _json_keys() -> NDArray[np.uint64]:
 
 def _read(block: Block, cells: NDArray[np.uint64], width: int) -> tuple[Flows, Block] | None:
     flows, codes = np.zeros(block.size, FLOW), np.zeros((block.size, _WORD_CELLS), np.uint16)
-    raw = flows.view(np.uint8).reshape(-1, FLOW.itemsize)
+    raw = flows.view(np.uint64).reshape(-1, FLOW.itemsize // 8)
     views = flows, raw, raw.view(np.float64)
     count, end, words = _read_rows(as_text(block.data), cells, width, _SEED, block.first, *views, codes)
     if not count or block.data[end : end + 1] not in (b"", b"#"):
@@ -60,13 +63,13 @@ def _read(block: Block, cells: NDArray[np.uint64], width: int) -> tuple[Flows, B
         values = b"".join([_value(cell, block.data[start:stop]) for cell, start, stop in words.tolist()])
     except KeyError, ValueError:
         return None
-    _fill_words(raw[:count], codes, np.frombuffer(values, np.uint8).reshape(-1, _LONGEST_VALUE))
+    _fill_words(raw[:count], codes, np.frombuffer(_NO_VALUE + values, np.uint64).reshape(-1, _SPAN))
     return flows[:count], Block(block.data[end:], block.first + count)
 
 
 def _value(cell: int, text: bytes) -> bytes:
-    """Return the bytes that a flow holds for this word."""
-    return (_parse if len(text) < _LONGEST_CACHED else _parse.__wrapped__)(cell, text).ljust(_LONGEST_VALUE, b"\0")
+    """Return the bytes at this word's place in a flow that has nothing else."""
+    return (_parse if len(text) < _LONGEST_CACHED else _parse.__wrapped__)(cell, text)
 
 
 @lru_cache(maxsize=2**15)
@@ -75,9 +78,10 @@ def _parse(cell: int, text: bytes) -> bytes:
     if cell == _PATH:
         if word in INTERIM_PATHS:
             raise ValueError(word)
-        return b""
-    value = parse_word(WORDS[_CELLS[cell]].parse if cell > _RESP_H else parse_address, word)
-    return np.array(value, FLOW[_FIELDS[cell - _ORIG_H]]).tobytes()
+        return _NO_VALUE
+    flow = np.zeros((), FLOW)
+    flow[_FIELDS[cell - _ORIG_H]] = parse_word(WORDS[_CELLS[cell]].parse if cell > _RESP_H else parse_address, word)
+    return flow.tobytes()[8 * _PLACES[cell - _ORIG_H] :][: 8 * _SPAN]
 
 
 @loop
@@ -88,7 +92,7 @@ def _read_rows(
     seed: Key,
     line: int,
     flows: Flows,
-    raw: NDArray[np.uint8],
+    raw: NDArray[np.uint64],
     amounts: NDArray[np.float64],
     codes: NDArray[np.uint16],
 ) -> tuple[int, int, NDArray[np.uint32]]:
@@ -96,7 +100,7 @@ def _read_rows(
 
     With a `width`, `cells` are columns of TSV, and without it the keys of JSON.
     """
-    spans, cuts = np.zeros((len(cells), 2), np.uint32), np.zeros(width + 1, np.uint32)
+    spans, cuts = np.zeros((len(cells), 2), np.uint32), np.zeros(width + 1 + WINDOW, np.uint32)
     slots, keys = np.zeros(2 * (_MOST_WORDS + 1), np.uint16), np.empty(_MOST_WORDS + 1, np.uint64)
     words, count, at = np.empty((_MOST_WORDS + 1, 3), np.uint32), 0, 0
     for row in range(len(flows)):
@@ -107,7 +111,7 @@ def _read_rows(
             return row, at, words[1 : count + 1]
         for cell in range(_ORIG_H, len(spans)):
             start, stop = spans[cell, 0], spans[cell, 1]
-            low = read_ipv4(text.characters, start, stop) if cell <= _RESP_H else 0
+            low = read_ipv4(text, start, stop) if cell <= _RESP_H else 0
             if low:
                 (flow["orig_h"] if cell == _ORIG_H else flow["resp_h"])["low"] = low
                 continue
@@ -124,13 +128,11 @@ def _read_rows(
 
 
 @loop
-def _fill_words(raw: NDArray[np.uint8], codes: NDArray[np.uint16], values: NDArray[np.uint8]) -> None:
+def _fill_words(raw: NDArray[np.uint64], codes: NDArray[np.uint16], values: NDArray[np.uint64]) -> None:
     for row in range(len(raw)):
         for cell in range(len(_PLACES)):
-            code = codes[row, cell]
-            if code:
-                for place in range(_PLACES[cell, 1]):
-                    raw[row, np.uint64(_PLACES[cell, 0] + place)] = values[np.uint64(code - 1), place]
+            for place in range(_SPAN):
+                raw[row, _PLACES[cell] + np.uint64(place)] |= values[codes[row, cell], place]
 
 
 @inline
@@ -138,49 +140,36 @@ def _read_numbers(text: Text, spans: Spans, flow: Record, amounts: NDArray[np.fl
     is_plain = True
     for cell in range(_UID):
         start, end = np.int64(spans[cell, 0]), np.int64(spans[cell, 1])
-        value, at = _digits(text, start, end)
-        is_plain &= at <= start + 1 or text.characters[start] != _ZERO
-        if at == start and cell != _RESP_P:
-            at += at < end and text.characters[at] == _DASH
-        elif cell < 2 and at < end:
+        whole, at = read_digits(text, start, end)
+        value, first = float(whole), text.characters[np.uint64(start)]
+        is_plain &= (at <= start + 1) | (first != _ZERO)
+        if cell < 2 and start < at < end:
             value, at = _with_decimals(text, value, at, end)
-        is_plain &= at == end and value <= (MAX_COUNT if cell < _ORIG_P else 65535)
+        is_unset = (end == start + 1) & (first == _DASH) & (cell != _RESP_P)
+        is_plain &= ((at == end) | is_unset) & (value <= (MAX_COUNT if cell < _ORIG_P else 65535))
         if cell < _ORIG_P:
             amounts[cell] = value
         elif cell == _ORIG_P:
-            flow["orig_p"] = value
+            flow["orig_p"] = whole
         else:
-            flow["resp_p"], is_plain = value, is_plain and bool(end > start)
+            flow["resp_p"], is_plain = whole, is_plain and bool(end > start)
     return bool(is_plain and YEAR_1990 <= flow["ts"] < YEAR_2200 and flow["duration"] <= MAX_DURATION)
-
-
-@inline
-def _digits(text: Text, start: Any, end: Any) -> tuple[float, Any]:
-    """Return the number that begins here, and where it ends."""
-    value, at, end = 0, start, min(end, start + 18)
-    while at < end and np.uint8(text.characters[np.uint64(at)] - _ZERO) <= 9:
-        value, at = 10 * value + int(np.int64(text.characters[np.uint64(at)])) - _ZERO, at + 1
-    return float(value), at
 
 
 @inline
 def _with_decimals(text: Text, value: float, at: Any, end: Any) -> tuple[float, Any]:
     """Read on in a number such as 1.5 or 9.5e-7, and round it to microseconds."""
     if text.characters[at] == _DOT and at + 1 < end:
-        decimals, after = _digits(text, at + 1, end)
-        value, at = value + decimals / _POWERS[after - at - 1], _digits(text, after, end)[1]
+        decimals, after = read_digits(text, at + 1, end)
+        value, at = value + decimals / _POWERS[after - at - 1], read_digits(text, after, end)[1]
     if at + 2 < end and text.characters[at] == _EXPONENT and text.characters[at + 1] == _DASH:
-        power, at = _digits(text, at + 2, min(end, at + 4))
-        value /= 10.0**power
+        power, at = read_digits(text, at + 2, min(end, at + 4))
+        value /= 10.0 ** float(power)
     return float(np.rint(value * 1e6) / 1e6), at
 
 
 @inline
-def _read_uid(text: Text, spans: Spans, raw: NDArray[np.uint8]) -> bool:
-    start, size, is_plain = np.uint64(spans[_UID, 0]), int(np.int64(spans[_UID, 1] - spans[_UID, 0])), True
-    if size == 1 and text.characters[start] == _DASH:
-        return True
-    for place in range(min(size, MAX_UID_BYTES)):
-        raw[_UID_AT + place] = character = text.characters[start + np.uint64(place)]
-        is_plain &= bool(np.uint8(character - 33) < 94)  # visible ASCII
-    return bool(is_plain and size <= MAX_UID_BYTES)
+def _read_uid(text: Text, spans: Spans, raw: NDArray[np.uint64]) -> bool:
+    start, size = np.int64(spans[_UID, 0]), np.int64(spans[_UID, 1] - spans[_UID, 0])
+    is_unset = size == 1 and text.characters[start] == _DASH
+    return bool(is_unset or copy_visible(text, start, size, raw[_UID_AT:_LINE_AT]))

@@ -3,21 +3,26 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from zeekml.compiled import loop
+from zeekml.compiled import inline, loop, prefetch_row
 from zeekml.logs.flows import FLOW, Flows, Proto
-from zeekml.tables import AHEAD, Key, Table, claim, expect, hash_weights, mix, new_table, weigh
+from zeekml.tables import AHEAD, Key, Record, Table, claim, expect, hash_weights, mix, new_table, weigh, weigh_row
 
 COPY, OTHER_SENSOR = 1, 2
 CAUSES = {COPY: "a copy of an earlier row", OTHER_SENSOR: "another sensor's record of the same connection"}
 _SKEW, _JITTER = 0.9, 0.0005  # seconds between two sensors' clocks, and between the durations that they measure
 _MOST_SENSORS = 4  # more rows than this in a row are a client that keeps one port
 _OFTEN, _SOME = 0.01, 5
+_UID = FLOW.fields["uid"][1] // 4  # type: ignore[index]
 _WEIGHTS = hash_weights(FLOW.itemsize // 4 - 2, seed=0)
 
 
 def fingerprints(flows: Flows) -> NDArray[np.uint64]:
     """Return a hash of each flow's content, without its place. Saved runs hold these, so it cannot change."""
-    return weigh(flows.view(np.uint32).reshape(len(flows), flows.itemsize // 4), _WEIGHTS)
+    return weigh(_as_numbers(flows), _WEIGHTS)
+
+
+def _as_numbers(flows: Flows) -> NDArray[np.uint32]:
+    return flows.view(np.uint32).reshape(len(flows), flows.itemsize // 4)
 
 
 class Repeats:
@@ -30,11 +35,7 @@ class Repeats:
 
     def find(self, flows: Flows) -> NDArray[np.uint8]:
         """Return a key of CAUSES for each row, or 0."""
-        # Without a uid, equal rows may be separate connections.
-        known = flows.getfield(np.dtype("u1"), flows.dtype.fields["uid"][1]) != 0  # type: ignore[index]
-        causes, earlier, is_certain = _find(
-            flows, fingerprints(flows), known, self._rows, self._connections, self._read
-        )
+        causes, earlier, is_certain = _find(flows, _as_numbers(flows), self._rows, self._connections, self._read)
         self._read += len(flows)
         if not earlier.any():
             return causes
@@ -54,26 +55,23 @@ class Repeats:
 
 @loop
 def _find(
-    flows: Flows, prints: NDArray[np.uint64], known: NDArray[np.bool_], rows: Table, connections: Table, read: int
+    flows: Flows, numbers: NDArray[np.uint32], rows: Table, connections: Table, read: int
 ) -> tuple[NDArray[np.uint8], NDArray[np.int64], NDArray[np.bool_]]:
     """Return the copies, how many like rows came just before each row, and whether another file has its double."""
     causes, earlier, seed = np.zeros(len(flows), np.uint8), np.zeros(len(flows), np.int64), np.uint64(0)
     is_certain = np.zeros(len(flows), np.bool_)
-    keys = np.empty(len(flows), np.uint64)
-    for row in range(len(flows)):
-        flow = flows[row]
-        ports = np.uint64(flow["orig_p"]) << np.uint64(24) | np.uint64(flow["resp_p"]) << np.uint64(8)
-        key: Key = ports | np.uint64(flow["proto"])
-        for address in (flow["orig_h"], flow["resp_h"]):
-            key = mix(mix(key, address["high"]), address["low"])
-        keys[row] = key
-    for row in range(len(flows)):
-        if row + 2 * AHEAD < len(flows):
-            expect(rows, prints[row + AHEAD], prints[row + 2 * AHEAD], seed)
-            expect(connections, keys[row + AHEAD], keys[row + 2 * AHEAD], seed)
-        flow = flows[row]
-        if not known[row] or flow["interim"]:
+    prints, keys = np.empty(len(flows), np.uint64), np.empty(len(flows), np.uint64)
+    for later in range(len(flows) + AHEAD):
+        if later < len(flows):
+            prefetch_row(flows, later + AHEAD, flows.itemsize)
+            prints[later], keys[later] = weigh_row(numbers, later, _WEIGHTS), _connection_key(flows[later])
+            expect(rows, prints[later], prints[later], seed)
+            expect(connections, keys[later], keys[later], seed)
+        row = later - AHEAD
+        # Without a uid, equal rows may be separate connections.
+        if row < 0 or not numbers[row, _UID] or flows[row]["interim"]:
             continue
+        flow = flows[row]
         entry = rows[claim(rows, prints[row], seed, False)]
         causes[row], entry["worth"] = COPY * (entry["worth"] > 0), read + row + 1
         if causes[row] or not (flow["orig_p"] or flow["proto"] not in (Proto.TCP.value, Proto.UDP.value)):
@@ -90,3 +88,11 @@ def _find(
         last["ts"], last["end"], last["size"], last["file"] = flow["ts"], end, size, flow["file"]
         last["worth"] = read + row + 1
     return causes, earlier, is_certain
+
+
+@inline
+def _connection_key(flow: Record) -> Key:
+    key = np.uint64(flow["orig_p"]) << np.uint64(24) | np.uint64(flow["resp_p"]) << np.uint64(8) | flow["proto"]
+    for address in (flow["orig_h"], flow["resp_h"]):
+        key = mix(mix(key, address["high"]), address["low"])
+    return key

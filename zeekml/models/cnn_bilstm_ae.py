@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor, nn
 
+from zeekml.models.bilstm import BiLstm
 from zeekml.models.sequence import SequenceAutoencoder
 
 
@@ -26,26 +27,22 @@ class CnnBiLstmAe(SequenceAutoencoder):
         for inputs in (config.features, *[width] * (config.convolutions - 1)):
             self.convolutions.extend([nn.Conv1d(inputs, width, config.kernel, padding=config.kernel // 2), nn.ReLU()])
         self.convolutions.append(nn.BatchNorm1d(width))
-        self.encoder_1 = _bilstm(width, 2 * width)
-        self.encoder_2 = _bilstm(4 * width, width)
+        self.encoder_1 = BiLstm(width, 2 * width)
+        self.encoder_2 = BiLstm(4 * width, width)
         self.dropout = nn.Dropout(config.dropout)
         self.latent = nn.Linear(2 * width, width // 2)
-        self.decoder_1 = _bilstm(width // 2, width)
-        self.decoder_2 = _bilstm(2 * width, 2 * width)
+        self.decoder_1 = BiLstm(width // 2, width)
+        self.decoder_2 = BiLstm(2 * width, 2 * width)
         self.refine = nn.Conv1d(4 * width, width, config.kernel, padding=config.kernel // 2)
         self.output = nn.Linear(width, config.features)
 
     def encode(self, x: Tensor) -> Tensor:
         steps = self.convolutions(x.transpose(1, 2)).permute(2, 0, 1)  # [steps, windows, width]
-        _, (final, _) = self.encoder_2(self.encoder_1(steps)[0])  # [2, windows, width]
-        return torch.tanh(self.latent(self.dropout(torch.cat([final[0], final[1]], 1))))  # [windows, width / 2]
+        forwards, backwards = self.encoder_2.outputs(self.encoder_1.outputs(steps)).chunk(2, 2)
+        return torch.tanh(self.latent(self.dropout(torch.cat([forwards[-1], backwards[0]], 1))))  # [windows, width / 2]
 
     def decode(self, repeated: Tensor) -> Tensor:
-        steps = self.dropout(self.decoder_1(repeated)[0])  # [steps, windows, 2 width]
-        refined = torch.relu(self.refine(self.decoder_2(steps)[0].permute(1, 2, 0)))  # [windows, width, steps]
+        steps = self.dropout(self.decoder_1.outputs(repeated))  # [steps, windows, 2 width]
+        refined = torch.relu(self.refine(self.decoder_2.outputs(steps).permute(1, 2, 0)))  # [windows, width, steps]
         rebuilt: Tensor = self.output(refined.transpose(1, 2))
         return rebuilt
-
-
-def _bilstm(inputs: int, hidden: int) -> nn.LSTM:
-    return nn.LSTM(inputs, hidden, bidirectional=True)

@@ -57,7 +57,8 @@ class Namer:
     def name(self, flows: Flows) -> Flows:
         """`flows` are in the order in which they ended, or nearly."""
         facts, namings = join(self._waiting), np.zeros(len(flows), NAMING)
-        facts = facts.take(np.lexsort((facts["kind"], facts["ts"])))
+        microseconds = np.rint(facts["ts"] * 1e6).astype(np.int64)
+        facts = facts.take((microseconds * len(Kind) + facts["kind"]).argsort(kind="stable"))
         # Each flow comes after so many facts. Those that there is no room for are taken early.
         after = facts["ts"].searchsorted(np.maximum.accumulate(ends(flows)) + _SKEW, "right")
         used = max(int(after.max(initial=0)), len(facts) - _MAX_WAITING)

@@ -9,7 +9,7 @@ import numpy as np
 
 from zeekml.logs.columns import NAMES, Names
 from zeekml.logs.damage import Damage
-from zeekml.logs.flows import Flows, ends
+from zeekml.logs.flows import Flows, ends, join
 from zeekml.logs.reader import ConnLog, open_log
 from zeekml.logs.sources import Source
 from zeekml.names.namer import Namer
@@ -39,7 +39,9 @@ def name_flows(
     namer, others = Namer(seed=0), None
     for batch in batches:
         others = others or open_others(float(np.median(ends(batch[:15]))), damage)
+        pieces = []
         for flows in np.array_split(batch, -(-len(batch) * shards // max(_PIECE, shards))):
             for facts in others.until(float(ends(flows).max())):
                 namer.add(facts)
-            yield namer.name(flows)
+            pieces.append(namer.name(flows))
+        yield join(pieces)

@@ -41,9 +41,9 @@ def write_scores(batches: Iterable[Records], file: IO[bytes], name: Path) -> Non
         # Polars cannot add to a Parquet file, so the batches wait on disk.
         with TemporaryDirectory(prefix="zeekml-") as scratch:
             for number, table in tables:
-                table.write_ipc(Path(scratch, f"{number:012}"), compression="lz4")
+                table.write_ipc(Path(scratch, f"{number:012}"))
             try:
-                pl.scan_ipc(sorted(Path(scratch).iterdir()), glob=False).sink_parquet(file)
+                pl.scan_ipc(sorted(Path(scratch).iterdir()), glob=False).sink_parquet(file, compression="snappy")
             except pl.exceptions.ComputeError as error:  # how it reports a failed write
                 raise OSError(f"{name}: {str(error).rpartition('IO error: ')[2]}") from None
     elif names_json(name):

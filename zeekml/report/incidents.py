@@ -121,20 +121,22 @@ def _gather(notices: list[Notice], members: pl.DataFrame, log: Iterable[Flows], 
     for logged in log:
         batch = read_calls(logged, locality, clock)
         rows = pl.DataFrame({"relation": batch.calls["relation"]}).with_row_index()
-        for place, own in rows.join(members, "relation", maintain_order="left").group_by("place").agg("index").rows():
-            _add(incidents[place], batch.take(np.array(own)))
+        for (place,), own in rows.join(members, "relation", maintain_order="left").group_by("place"):
+            _add(incidents[place], batch, own["index"].to_numpy())
     return incidents
 
 
-def _add(incident: Traffic, batch: Calls) -> None:
+def _add(incident: Traffic, batch: Calls, rows: NDArray[np.uint32]) -> None:
     record = incident.notice.record
-    flows, calls, _ = batch.take(
-        np.flatnonzero((batch.calls["start"] >= record.began) & (ends(batch.flows) <= record.ended + 1))
-    )
+    flows = batch.flows.take(rows)
+    is_during = (batch.calls["start"][rows] >= record.began) & (ends(flows) <= record.ended + 1)
+    flows, directions = flows.compress(is_during), batch.calls["direction"][rows[is_during]]
     incident.bins += np.histogram(flows["ts"], BINS, (record.began, record.ended + 1e-3))[0]
     incident.calls = sorted(incident.calls + flows[["ts", "orig_bytes"]][:CALLS].tolist())[:CALLS]
     incident.uids += flows["uid"][: UIDS - len(incident.uids)].tolist()
-    peers = np.where(calls["direction"] == Direction.INBOUND, flows["orig_h"], flows["resp_h"])
-    for peer in dict.fromkeys(peers.tolist()):
+    if len(incident.peers) == MAX_PEERS:
+        return
+    peers = np.where(directions == Direction.INBOUND, flows["orig_h"], flows["resp_h"])
+    for peer in pl.DataFrame(peers).unique(maintain_order=True).iter_rows():
         if len(incident.peers) < MAX_PEERS:
             incident.peers[str(to_ip(*peer))] = None

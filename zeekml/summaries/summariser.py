@@ -190,6 +190,7 @@ def _expect(tables: Tables, baseline: Baseline, soon: Record, later: Record, see
         (soon["shared"], later["shared"]),
         (soon["route"], later["route"]),
         (soon["host_service"], later["host_service"]),
+        (soon["side"], later["side"]),
     ):
         expect_row(baseline, *keys)
 
