@@ -66,7 +66,7 @@ def split_tsv(text: Text, start: int, columns: NDArray[np.uint64], cuts: NDArray
     while not line_feeds:
         window += WINDOW
         address = np.intp(text.characters.ctypes.data) + window
-        line_feeds = places_of(address, _NEWLINE)
+        line_feeds = places_of(address, _NEWLINE)  # type: ignore[call-arg]
         tabs = places_of(address, _TAB) & line_feeds - np.uint64(1) & ~line_feeds
         while tabs:
             cuts[count] = window + _lowest_bit(tabs) + 1
