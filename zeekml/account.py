@@ -1,4 +1,4 @@
-"""The account of a finished log: its notices, told by their incidents' final figures."""
+"""The result of scoring a finished log: its notices, updated with each incident's final figures."""
 
 from collections import Counter, deque
 from dataclasses import replace
@@ -14,7 +14,7 @@ from zeekml.outputs.messages import Messenger
 
 
 class Account:
-    """`add` each batch, and then `close` it."""
+    """Collects a log's notices. Call `add` with each batch of flows, and then `close`."""
 
     def __init__(self, engine: Engine) -> None:
         self.engine, self.mismatch = engine, Mismatch(engine.model)
@@ -47,7 +47,7 @@ class Account:
         self.unraised = deque(notice for notice in final if notice.outcome != "raised")
 
     def keep(self, store: EvidenceStore, messenger: Messenger) -> list[str]:
-        """Store and send it, and bring the incidents of earlier logs up to date. Return any warning."""
+        """Store and send the notices, and bring the incidents of earlier logs up to date. Return any warning."""
         notices = [*self.notices, *self.unraised]
         for notice in self.notices:
             messenger.send(notice)
@@ -62,7 +62,7 @@ class Account:
 
 
 def _with_whole_stories(notices: list[Notice]) -> list[Notice]:
-    """The engine forgets a story days after its end, and it may have grown since its notice."""
+    """Rebuild each story from all its incidents, since it may have grown and the engine forgets old stories."""
     chapters = (chapter_of(each) for each in reversed(notices) if each.has_flow and each.outcome == "raised")
     first = {chapter.incident: chapter for chapter in chapters if chapter}
     whole = {story.incident: story for story in map(tell_story, filter(is_story, join_chapters(first.values())))}
@@ -75,7 +75,7 @@ def _with_whole_stories(notices: list[Notice]) -> list[Notice]:
 
 
 def _folded(notices: list[Notice]) -> list[Notice]:
-    """That an incident became worse is no news to someone who reads of it at its end."""
+    """Merge each notice that an incident became worse into the incident's previous notice."""
     folded, places = list[Notice](), dict[str, int]()
     for notice in notices:
         if notice.is_worse and (place := places.get(notice.incident)) is not None:

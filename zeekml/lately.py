@@ -31,5 +31,5 @@ def new_relations(state: Path, model: Path, address: tuple[int, ...]) -> tuple[f
         return None
     _, now, relations = max(found, key=lambda each: each[:2])
     totals, is_inbound = relations["totals"][:, WHOLE], relations["direction"] == Direction.INBOUND
-    is_knocking = is_inbound & (totals[:, FAILED] == totals[:, FLOWS])
-    return now, relations[(relations["marks"] & NEW > 0) & (relations["ended"] > now - DAY) & ~is_knocking]
+    is_unanswered = is_inbound & (totals[:, FAILED] == totals[:, FLOWS])
+    return now, relations[(relations["marks"] & NEW > 0) & (relations["ended"] > now - DAY) & ~is_unanswered]

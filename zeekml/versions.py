@@ -65,7 +65,7 @@ def current_version(folder: Path) -> int:
 
 
 def add_version(folder: Path, manifest: dict[str, Any], tensors: bytes) -> int:
-    """Return its number. It appears whole or not at all, and is not yet in use."""
+    """Write a new version atomically, and return its number. It is not yet in use."""
     manifest = {"format": FORMAT, "format_version": FORMAT_VERSION, **manifest}
     check_folder(folder)
     draft = folder / "versions" / f".draft-{secrets.token_hex(8)}"
@@ -74,14 +74,14 @@ def add_version(folder: Path, manifest: dict[str, Any], tensors: bytes) -> int:
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     draft.parent.mkdir(mode=0o700, exist_ok=True)
     for place in missing:
-        _give(place, owner)
-    _close(draft.parent, folder)
+        _copy_owner(place, owner)
+    _make_private(draft.parent, folder)
     draft.mkdir(mode=0o700)
     try:
         _write(draft / _TENSORS, tensors)
         _write(draft / _MANIFEST, json.dumps(manifest | {"sha256": _checksum(manifest, tensors)}, indent=1).encode())
         for place in (*draft.iterdir(), draft):
-            _close(place, folder)
+            _make_private(place, folder)
         version = 1 + max(list_versions(folder), default=0)
         draft.rename(draft.with_name(str(version)))
     finally:
@@ -135,7 +135,7 @@ def read_version(folder: Path, version: int | None = None) -> Stored:
 
 
 def version_marks(folder: Path) -> set[str]:
-    """Return the start of each version's checksum, which tells it wherever the folder is moved."""
+    """Return the start of each version's checksum, which identifies it even if the folder is moved."""
     marks = set()
     for version in list_versions(folder):
         with suppress(OSError, ValueError, LookupError, TypeError, RecursionError):  # a damaged one raised nothing
@@ -145,7 +145,7 @@ def version_marks(folder: Path) -> set[str]:
 
 
 def _history(folder: Path) -> list[int]:
-    """The versions that have been in use, the latest last. Without a record, each was in its turn."""
+    """The versions that have been in use, the latest last. Without a `history` file, assume all were, in order."""
     versions = list_versions(folder)
     if not (folder / "history").is_file():
         return versions
@@ -161,22 +161,25 @@ def _put_in_use(folder: Path, history: list[int]) -> None:
         draft = folder / f".{name}-{secrets.token_hex(8)}"
         try:
             _write(draft, "".join(f"{version}\n" for version in versions).encode())
-            _close(draft, folder)
+            _make_private(draft, folder)
             draft.replace(folder / name)
         finally:
             draft.unlink(missing_ok=True)
 
 
-def _close(path: Path, folder: Path) -> None:
-    """A model tells who talks to whom. A group may read it only if the folder is open to that group and no further."""
+def _make_private(path: Path, folder: Path) -> None:
+    """Make the path private, since a model shows who talks to whom.
+
+    The folder's group keeps its access, unless the folder is open to everyone.
+    """
     mode = folder.stat().st_mode
     group = 0 if mode & 0o007 else mode & 0o2070
     with suppress(OSError):  # another member of the group made it, or the file system has no modes
         path.chmod(0o700 | group if path.is_dir() else 0o600 | group & 0o060)
-    _give(path, folder)
+    _copy_owner(path, folder)
 
 
-def _give(path: Path, like: Path) -> None:
+def _copy_owner(path: Path, like: Path) -> None:
     """What root writes in a user's folder must stay open to that user's daemon."""
     with suppress(OSError):
         os.chown(path, like.stat().st_uid, like.stat().st_gid, follow_symlinks=False)

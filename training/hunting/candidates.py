@@ -1,4 +1,4 @@
-"""What might be a lead, and how far each stands over what other hosts and other relations do."""
+"""Candidates for leads, and how far each exceeds what other hosts and other relations do."""
 
 import math
 from enum import StrEnum
@@ -46,7 +46,7 @@ _CALLED, _OPEN = (pl.col(name).bitwise_count_ones().cast(pl.Float64) for name in
 
 
 def find_candidates(relations: pl.DataFrame, forgotten_probes: pl.DataFrame) -> pl.DataFrame:
-    """Each has its totals, SIZES and KINDS, and as `relations` and `pairs` the keys of all that it is made of."""
+    """Return a row for each candidate: its totals, SIZES, KINDS, and the keys of its `relations` and `pairs`."""
     visits = pl.col("visits").clip(1e-3)
     relations = _with_roles(_with_company(relations)).with_columns(
         alike=(pl.col("repeats") / visits).clip(0, 1), steady=(pl.col("beats") / visits).clip(0, 1)
@@ -87,7 +87,10 @@ def _with_company(relations: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_roles(relations: pl.DataFrame) -> pl.DataFrame:
-    """A resolver passes its clients' calls on, and a mail relay sends much the same to hundreds of places."""
+    """Mark the relations that a host's role explains.
+
+    A resolver passes its clients' calls on, and a mail relay sends much the same amount to hundreds of places.
+    """
     served = relations.filter(_DIRECTION == Direction.INTERNAL, ~IS_PROBE).group_by(*ENDS[2:], "resp_p", "proto").len()
     relays = served.filter(pl.col("len") >= _CLIENTS).rename(dict(zip(ENDS[2:], ENDS[:2], strict=True)))
     each, alike = pl.col("bytes_sent") / _FLOWS, ("host", "service")
@@ -120,7 +123,7 @@ def _rotations(relations: pl.DataFrame) -> pl.DataFrame:
         cells = alike.with_columns(
             cell=pl.struct("host", "service", request=request.floor(), answer=answer.floor()).hash()
         )
-        # An address that is called far more than the rest has a story of its own.
+        # An address that is called far more than the rest is judged as a relation of its own.
         is_like_the_rest = pl.col("flows") <= 4 * _FLOWS.median().over("cell")
         cells = cells.filter(is_like_the_rest, pl.col("shared").n_unique().over("cell") >= _LEAST_PREFIXES)
         return _spread(cells, Shape.ROTATION, "cell", others=pl.col("others").max(), **means)
@@ -136,7 +139,7 @@ def _rotations(relations: pl.DataFrame) -> pl.DataFrame:
 
 
 def _probes(relations: pl.DataFrame, forgotten: pl.DataFrame) -> pl.DataFrame:
-    """What many hosts call in vain is a service that is down."""
+    """Group each host's probes. Calls that fail for many hosts are left out, since that service is probably down."""
     probes = pl.concat([relations.filter(IS_PROBE, pl.col("company") < 1), forgotten], how="diagonal")
     groups = _spread(probes, Shape.PROBES, "side", answered=pl.col("answered").max())
     return groups.filter(pl.col("targets") >= _LEAST_PROBES)

@@ -29,7 +29,8 @@ from .scoring import score_candidates
 from .totals import Tables, Totals, merge_totals
 
 _LASTS = 3 * HOUR
-# The least scores. Many devices hold a connection to their maker, or send it their data.
+# The least score at which each type counts as an implant. Two are higher, since many harmless devices hold a
+# connection to their maker, or send it their data.
 _IMPLANT = {Type.Beacon: 1.0, Type.Long_Connection: 1.3, Type.Unusual_Transfer: 1.3}
 
 

@@ -13,8 +13,8 @@ from ..calibration import Fitting, fit_sovae
 from .candidates import KINDS, SIZES
 
 _FOLDS, _ROWS = 3, 4000
-_TRIVIAL = 0.2  # the length of the sizes
-_MOST_FITTED = 2.0  # and of those that may teach the model, so that two implants cannot excuse each other
+_TRIVIAL = 0.2  # candidates whose SIZES have a smaller Euclidean length are not scored
+_MOST_FITTED = 2.0  # those with a greater length are not fitted, so that two implants cannot excuse each other
 _EXPECTED = 0.3  # how much still counts of what the model expects, since some of what it learned may be an attack
 _STRONG = 1.9  # the length of the errors that is a score of 1; a day of hourly calls to a rare place just reaches it
 

@@ -1,4 +1,4 @@
-"""Telling notices: to Zeek, to a file and to receivers. Incidents' later figures follow them."""
+"""Sending notices, and later updates to their incidents, to Zeek, a file and the receivers of --send."""
 
 import logging
 import os
@@ -21,7 +21,7 @@ _log = logging.getLogger(__name__)
 
 
 class NoticeFile:
-    """Its form is the one asked for, or that of its name, of what it holds, or of the log that is followed."""
+    """A file of notices. `form` picks TSV or JSON; failing that, its name, its content or the followed log does."""
 
     def __init__(self, path: Path, form: str | None, followed: Path | None) -> None:
         self.path, self._form, self._followed = path, form or ("json" if names_json(path) else None), followed
@@ -66,7 +66,7 @@ class Announcer:
             self._messenger.send(notice)
 
     def revise(self, changes: list[tuple[Notice, Notice]], capture: str) -> None:
-        """Each is an incident's latest notice, as it was and as it now is."""
+        """Pass on updates. Each change is an incident's latest notice, before and after the update."""
         for old, new in changes:
             if not capture:
                 self._messenger.send_if_worse(old, new)

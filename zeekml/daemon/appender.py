@@ -23,7 +23,7 @@ class Appender:
         path.open("ab").close()
 
     def write(self, text: str) -> None:
-        """Raises OSError, and then leaves no part of a line behind."""
+        """Append the text. On failure, remove any partly written line and raise OSError."""
         text = self._held + text
         self._held = text if len(text) <= _MAX_HELD_CHARACTERS else self._held
         if not text:

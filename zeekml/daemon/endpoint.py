@@ -40,7 +40,7 @@ class Endpoint:
 
 
 class Transport(Protocol):
-    """One connection. Opening it, and both of its verbs, raise ConnectionError when Zeek is not there."""
+    """One connection. Opening it, `send` and `receive` raise ConnectionError when Zeek is not there."""
 
     name: str
 

@@ -44,7 +44,7 @@ class Follower:
         return delivery
 
     def finish(self, delivery: Delivery) -> None:
-        """Nobody waits for an acknowledgement."""
+        """Do nothing: unlike Zeek, a file needs no acknowledgement."""
 
     def take_notices(self) -> list[Notice]:
         notices, self._notices = self._notices, []
@@ -56,7 +56,7 @@ class Follower:
         self._file, self._name, self._offset, self._line, self._mark = None, str(self._path), 0, 1, mark(b"")
 
     def _resume(self) -> None:
-        """Go on in the file that the position is in, wherever that now is."""
+        """Continue from the saved position, even if that file has since been rotated."""
         if self._path.is_file() and os.access(self._path, os.R_OK) and self._goes_on_in(self._path.open("rb")):
             return
         same = find_rotated(self._path, self._position, self._names).same if self._path.parent.is_dir() else None
@@ -85,7 +85,7 @@ class Follower:
         return self._copy(later[0]) if later else self._path.open("rb")
 
     def _copy(self, rotated: Path) -> IO[bytes]:
-        """Return its text in a temporary file."""
+        """Return a temporary file with the rotated log's decompressed text."""
         copy = tempfile.TemporaryFile()  # noqa: SIM115
         with rotated.open("rb") as file, decompressed(file) as stream:
             self._name, self._changed = str(rotated), os.fstat(file.fileno()).st_mtime
@@ -150,7 +150,7 @@ class Follower:
         return False
 
     def _is_intact(self, file: IO[bytes]) -> bool:
-        """It is not once it has been cut short or written anew."""
+        """Return whether the file has been neither truncated nor rewritten since it was last read."""
         start = os.pread(file.fileno(), min(self._offset, MARK_BYTES), 0)
         return os.fstat(file.fileno()).st_size >= self._offset and mark(start) == self._mark
 

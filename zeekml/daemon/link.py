@@ -36,7 +36,7 @@ class ZeekLink:
     def __init__(self, endpoint: Endpoint, position: dict[str, Any], outbox: Outbox, metrics: Metrics) -> None:
         self._endpoint, self._outbox, self._metrics = endpoint, outbox, metrics
         self.fault: str | None = "not yet connected to Zeek"
-        # Each is a run of Zeek and a sequence number in it.
+        # The last batch received and the last one scored, each as (run of Zeek, sequence number).
         self._received = self._finished = (position.get("stream", ""), position.get("sequence", 0))
         self._stream = ""  # of the Zeek that has welcomed this connection
         self._dropped = (position.get("stream", ""), position.get("dropped", 0))

@@ -34,7 +34,7 @@ def _read_rows(rows: list[tuple[str, str]], name: str, damage: Damage) -> Iterat
 
 
 class LiveNames:
-    """With a `conn_log` that is followed, it reads the other logs beside that, each from its start."""
+    """Gives flows their names. Given a `conn_log`, it also follows the logs beside it, each from its start."""
 
     def __init__(self, namer: Namer, conn_log: Path | None = None) -> None:
         before, word, after = conn_log.name.rpartition("conn") if conn_log else ("", "", "")
@@ -80,7 +80,7 @@ class _Tail:
         self._parser = Parser(self._log, str(self._path), self._damage)
 
     def _has_ended(self) -> bool:
-        """It has been rotated, or cut short."""
+        """Return whether the open file has been rotated or truncated."""
         if not self._file:
             return False
         own = os.fstat(self._file.fileno())

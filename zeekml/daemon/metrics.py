@@ -48,7 +48,7 @@ def serve_metrics(port: int, metrics: Metrics, faults: Callable[[], list[str]]) 
             self.wfile.write(body)
 
         def log_message(self, format: str, *args: object) -> None:
-            """Scrapes are not news."""
+            """Do not log each request."""
 
     try:
         server = ThreadingHTTPServer(("127.0.0.1", port), Handler)

@@ -28,7 +28,7 @@ class Shard(NamedTuple):
 
     @property
     def word(self) -> str:
-        """What ends its `hello` and its `ack`."""
+        """The " I/N" that ends a sharded daemon's `hello` and `ack` messages."""
         return f" {self.number}/{self.of}" * (self.of > 1)
 
 
@@ -38,7 +38,7 @@ class Message(NamedTuple):
 
 
 def log_rows(batch: str) -> str:
-    """Zeek is spared the work of taking each port's protocol off."""
+    """Turn a batch into conn.log rows. Zeek sends ports as 443/tcp, to save its own time; keep only the number."""
     for proto in ("tcp", "udp", "icmp", "unknown"):
         batch = batch.replace(f"/{proto}\t", "\t")
     return f"{batch}\n"
@@ -67,7 +67,7 @@ def revision(notice: Notice) -> Message:
 
 
 def _log_row(notice: Notice) -> str:
-    """In the order of zeek_scripts/log.zeek."""
+    """Return a row of zeekml.log, with its fields in the order of zeek_scripts/log.zeek."""
     record = notice.record
     numbers = (record.flows, record.failed_flows, record.bytes_sent, record.bytes_received)
     lists = (record.peers, record.ports, record.techniques, record.names, record.hosts, record.incidents)

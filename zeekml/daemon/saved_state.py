@@ -58,7 +58,7 @@ class SavedState:
 
     @property
     def alerts_are_due(self) -> bool:
-        """Incidents are saved with each notice, so that even a crash does not repeat it."""
+        """Incidents are saved with each notice, so that the notice is not raised again after a crash."""
         return not self._failed and (self._alerts_changed or self.outbox.to_save() != self._saved_outbox)
 
     def save(self, everything: bool) -> None:
@@ -72,7 +72,7 @@ class SavedState:
         self._failed = False
 
     def _context_tables(self) -> dict[str, Table]:
-        """All that counts flows is saved with the position, so that rows which are read again count once."""
+        """The tables that count flows. They are saved with the position, so rows read again are counted once."""
         return self.engine.summary_tables()[0] | self.engine.triage.ledger.tables() | self.namer.tables._asdict()
 
     def _keep_evidence(self) -> None:

@@ -12,7 +12,7 @@ def secrets_folder() -> Path:
 
 
 def find_secret(port: int) -> Path:
-    """Anyone can make a folder there, so one counts only if a stranger could not have made it."""
+    """Return the newest secret. Anyone can write to its folder's parent, so only trusted owners' folders count."""
     found, closed = [], []
     for folder in secrets_folder().glob(f"zeekml-{port}-*"):
         with suppress(FileNotFoundError, NotADirectoryError):  # Zeek is ending

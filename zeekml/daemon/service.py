@@ -194,7 +194,7 @@ class _Daemon:
             self._announce([status_notice("Flows_Dropped", message)], delivery.capture)
 
     def _stages(self, capture: str) -> tuple[Engine, LiveNames]:
-        """A capture is judged by itself, and leaves what is known of the live network alone."""
+        """Return the engine and names to use. A capture (`zeek -r`) gets its own, so live state is untouched."""
         if not capture:
             self._capture = None
             return self._live, self._names
@@ -234,7 +234,7 @@ class _Daemon:
 
     @contextmanager
     def _attempt(self, task: str) -> Iterator[None]:
-        """Scoring goes on whatever becomes of the task. Its failure is one notice, and so is its recovery."""
+        """Run a task whose failure must not stop scoring. Raise one notice when it fails, and one on recovery."""
         try:
             yield
         except (OSError, ZeekmlError) as error:

@@ -7,7 +7,7 @@ from watchdog import events
 from watchdog.observers import Observer
 
 _SETTLE_SECONDS = 1.0  # so that a copy in progress is not taken for a damaged file
-# Not openings, which reading the files would itself cause.
+# Events for opening a file are left out, since our own reading would cause them.
 _CHANGES: list[type[events.FileSystemEvent]] = [
     events.FileCreatedEvent,
     events.FileModifiedEvent,

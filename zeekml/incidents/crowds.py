@@ -1,4 +1,8 @@
-"""Summarising notices that come in crowds. Each crowd has its own allowance, so one cannot use up another's."""
+"""Summarising notices that come in crowds.
+
+A crowd is a day's notices of one type, perhaps about one host, service or port. Once a crowd has used its allowance,
+further notices are held back and counted in a summary. Each has its own allowance, so one cannot use up another's.
+"""
 
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -21,14 +25,14 @@ class _Crowd:
     summaries: int = 0
     incidents: list[str] = field(default_factory=list)  # those that were raised
     examples: list[str] = field(default_factory=list)
-    continuing: bool = False  # it overflowed the day before, so its reminders are no news
+    continuing: bool = False  # it overflowed the day before, so its reminders are held back too
 
     def is_full(self, notice: Notice, most: float) -> bool:
         return self.raised >= most or (self.continuing and notice.number > 1)
 
 
 class Crowds:
-    """A crowd lasts a day from its first notice. They are kept in that order."""
+    """The current crowds, the oldest first. Each lasts a day from its first notice."""
 
     def __init__(self) -> None:
         self._crowds: dict[str, _Crowd] = {}
@@ -44,7 +48,7 @@ class Crowds:
                 for name, most in allowances.items()
                 if name in self._crowds and self._crowds[name].is_full(notice, most)
             ]
-            if notice.is_worse:  # it uses no allowance, and goes the way that its incident went
+            if notice.is_worse:  # it uses no allowance, and is raised only if its incident was
                 is_held = any(notice.incident not in self._crowds[name].incidents for name in full)
                 raised += [notice] * (not is_held)
                 continue
@@ -89,7 +93,7 @@ class Crowds:
 
 
 def _allowances(notice: Notice, notices_per_day: float) -> dict[str, float]:
-    """The narrowest crowd comes first. Held notices count in no other."""
+    """Return the notice's crowds and their allowances, the narrowest first. If held, it counts in just one."""
     port, kind = notice.service, f"of type {notice.kind}"
     return {
         f"{kind} about {notice.evidence['host']}": _ALIKE,

@@ -18,7 +18,7 @@ from zeekml.incidents.write_up import incident_key, read_record
 from zeekml.units import DAY, MINUTE, format_duration
 
 _LONGEST_PAUSE = DAY  # between one incident's end and the next one's beginning
-_MAX_KEPT, _MAX_TOLD = 2000, 20  # incidents that wait for a sequel, and those that a sentence names
+_MAX_KEPT, _MAX_TOLD = 2000, 20  # incidents kept in case another follows, and those that a message names
 _STAGES = 3  # so many types of incident are more than chance
 _REPEATS = 0.25  # how much a further incident of the same type adds to a score
 _SUMS = ("flows", "failed_flows", "bytes_sent", "bytes_received")
@@ -69,7 +69,11 @@ def join_chapters(chapters: Iterable[Chapter]) -> list[list[Chapter]]:
 
 
 def is_story(group: list[Chapter]) -> bool:
-    """What begins together is one deed, if it is about one service or is all calls, as to a service's two addresses."""
+    """Return whether the group has more than one step.
+
+    Incidents that begin within a minute are one step if they are about one service, or are all repeated calls,
+    as when a beacon calls two addresses of its server.
+    """
     first = group[0]
     is_one_service = bool(first.service) and all(each.service == first.service for each in group)
     is_one_deed = is_one_service or all(Type[each.kind] in CALLS for each in group)
@@ -77,7 +81,7 @@ def is_story(group: list[Chapter]) -> bool:
 
 
 def joint_score(incidents: Iterable[tuple[str, float]]) -> float:
-    """Each is a type and a score. Scores add as squares, and each type counts in full once."""
+    """Combine (type, score) pairs as a root of summed squares. Only each type's strongest counts in full."""
     by_kind = defaultdict[str, list[float]](list)
     for kind, score in incidents:
         by_kind[kind].append(score**2)

@@ -36,11 +36,11 @@ STEP = np.dtype(
         ("began", "f8"),
         ("score", "f8"),  # of the incident, so far
         ("number", "i8"),  # of the notice that the finding raised, or 0
-        ("is_worse", "?"),  # that notice is no reminder
+        ("is_worse", "?"),  # that notice says the incident became worse, and is not a daily reminder
         ("is_raised", "?"),  # by this finding or an earlier one
         ("is_own", "?"),  # the finding adds to the score, and is not just a part of something wider
         ("type", "u1"),  # that the incident was last raised as
-        ("is_strong", "?"),  # it has just become so
+        ("is_strong", "?"),  # the incident became strong with this finding
         ("supporters", "i8"),  # the host's other incidents that add to its score
         ("peaks", "f4", len(SCORERS)),
     ]
@@ -192,7 +192,7 @@ def _wider_incident(
             slot = _raised(incidents, seed, _key(call, wider, True), clock, began)
             if slot >= 0 and incidents[slot]["parts"] & fed:
                 return slot
-    # A session's rhythm is no news, and nor is the time that a beacon stays connected. A flood or a theft is.
+    # A pair's raised session takes in its repeated calls, and the reverse. Floods and transfers stay separate.
     if is_spread or kind == Type.Flood.value or _IS_TRANSFER[kind]:
         return -1
     slot = _raised(incidents, seed, mix(call["pair"], np.uint64(_SESSION if _IS_CALLS[kind] else _CALLS)), clock, began)

@@ -105,7 +105,7 @@ class Messenger:
                 receiver.add(notice)
 
     def send_if_worse(self, old: Notice, new: Notice) -> None:
-        """Tell those for whom the incident was too slight when it was raised."""
+        """Send to the receivers whose least severity the incident has only now reached."""
         for receiver in self.receivers if new.outcome == "raised" else ():
             if old.record.severity.rank < receiver.least.rank <= new.record.severity.rank:
                 receiver.add(new)
