@@ -10,7 +10,7 @@ from zeekml.incidents.counting import LISTED
 from zeekml.incidents.naming import Type
 from zeekml.logs.flows import Direction
 
-from .totals import ENDS, IS_PROBE, SLOTS, merge
+from .totals import ENDS, IS_PROBE, MERGED, SLOTS
 
 
 class Shape(StrEnum):
@@ -100,13 +100,14 @@ def _with_roles(relations: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _spread(rows: pl.DataFrame, shape: Shape, *by: str, **more: pl.Expr) -> pl.DataFrame:
+def _spread(rows: pl.DataFrame, shape: Shape, by: str, **more: pl.Expr) -> pl.DataFrame:
+    """Return one candidate for each group of relations, with their totals and their first peers and ports."""
     peers, ports = pl.concat_list(ENDS[2:]), pl.concat_list("resp_p", "proto")
     members = {"relations": pl.col("relation"), "pairs": pl.col("pair")}
     for name, values in (("peer", peers), ("port", ports)):
         members |= {f"{name}s": values.unique(maintain_order=True).head(LISTED), f"{name}_count": values.n_unique()}
-    listed = rows.group_by(by, maintain_order=True).agg(**members, **more).drop(by)
-    return merge(rows, *by).hstack(listed).with_columns(shape=pl.lit(shape))
+    totals = {name: total for name, total in MERGED.items() if name != by}
+    return rows.group_by(by, maintain_order=True).agg(**totals, **members, **more).with_columns(shape=pl.lit(shape))
 
 
 def _rotations(relations: pl.DataFrame) -> pl.DataFrame:

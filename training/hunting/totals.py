@@ -37,6 +37,17 @@ _WAYS = {
     np.bitwise_or: (*_TRAITS, "addresses", "slots", "open_slots"),
 }
 
+_AGGREGATES = {
+    np.add: pl.Expr.sum,
+    np.maximum: pl.Expr.max,
+    np.minimum: pl.Expr.min,
+    np.bitwise_or: pl.Expr.bitwise_or,
+}
+# What `merge` does, as expressions for a group_by that has other work to do as well.
+MERGED = {name: pl.col(name).first() for name in _OF_FIRST_FLOW} | {
+    name: _AGGREGATES[way](pl.col(name)) for way, names in _WAYS.items() for name in names
+}
+
 IS_PROBE = (
     (pl.col("empties") == pl.col("flows"))
     & (pl.col("weight") == pl.col("flows"))
