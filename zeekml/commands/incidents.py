@@ -19,9 +19,14 @@ _SHOWN = ("raised", "summarised", "found by a hunt")
 
 @click.command()
 @outputs.host
-@click.option("--since", type=options.MOMENT, default=-math.inf, help="Only those that went on until then, as 7d.")
+@click.option("--since", type=options.MOMENT, default=-math.inf, help="Only those active since this, such as 7d.")
 @click.option("--until", type=options.MOMENT, default=math.inf, help="Only those that began before this.")
-@click.option("--severity", type=click.Choice(["low", "medium", "high", "critical"]), default="low", help="The least.")
+@click.option(
+    "--severity",
+    type=click.Choice(["low", "medium", "high", "critical"]),
+    default="low",
+    help="Only those that are at least this severe.",
+)
 @click.option("--all", "everything", is_flag=True, help="Also those that were muted, or left out of training.")
 @click.option("--by-host", is_flag=True, help="Rank the hosts by their incidents taken together, the worst first.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON list.")

@@ -30,7 +30,7 @@ def model() -> None:
 def list_(folder: Path) -> None:
     """List the versions, with * at the one in use."""
     current = None
-    with suppress(*[ZeekmlError] * bool(list_versions(folder))):  # the list is what mends a lost `current`
+    with suppress(*[ZeekmlError] * bool(list_versions(folder))):  # list them even if `current` is lost
         current = current_version(folder)
     for version in list_versions(folder):
         try:

@@ -42,30 +42,39 @@ def mute(
         raise click.UsageError("give either a notice's UID or --list")
     path, evidence = options.allowlist_path(allowlist, state), EvidenceStore(state)
     if not name:
-        rules, hits_by_rule = read_allowlist(path), evidence.hits_by_rule()
-        click.echo(f"{path} has {counted(len(rules), 'rule')}.")
-        for rule in rules:
-            hits, last = hits_by_rule.get(rule.text, (0, 0.0))
-            latest = f", the last at {format_time(last)}" if hits else ""
-            click.echo(f"{rule.line:>4}: {rule.text}" + f"  # {rule.comment}" * bool(rule.comment))
-            click.echo(f"      muted {counted(hits, 'notice')}{latest}; {_describe_expiry(rule.until)}")
+        click.echo("\n".join(_describe_rules(path, evidence)))
         return
     notice = evidence.find(name)[-1]
     if not notice.has_flow:
         kind = "story" if notice.record.incidents else "summary"
         raise ZeekmlError(f"{name} is a {kind}; mute one of the notices that `zeekml explain {name}` lists")
-    line = f"{narrowest_rule(notice, span)}  # " + ": ".join(
-        [f"incident {notice.incident}", *[" ".join(comment.split())] * bool(comment)]
-    )
+    line = f"{narrowest_rule(notice, span)}  # incident {notice.incident}"
+    if comment:
+        line += f": {' '.join(comment.split())}"
+    has_replaced = _write_rule(path, line, replacing=narrowest_rule(notice))
+    verb = "Replaced in" if has_replaced else "Added to"
+    click.echo(f"{verb} {path}, where you can delete it to undo this:\n  {line}")
+
+
+def _describe_rules(path: Path, evidence: EvidenceStore) -> Iterator[str]:
+    rules, hits_by_rule = read_allowlist(path), evidence.hits_by_rule()
+    yield f"{path} has {counted(len(rules), 'rule')}."
+    for rule in rules:
+        hits, last = hits_by_rule.get(rule.text, (0, 0.0))
+        latest = f", the last at {format_time(last)}" if hits else ""
+        yield f"{rule.line:>4}: {rule.text}" + f"  # {rule.comment}" * bool(rule.comment)
+        yield f"      muted {counted(hits, 'notice')}{latest}; {_describe_expiry(rule.until)}"
+
+
+def _write_rule(path: Path, line: str, replacing: str) -> bool:
+    """Add the line, and drop any rule that differs from `replacing` only in its expiry. Return whether one did."""
     with _locked(path.resolve().parent):
         lines = path.read_bytes().split(b"\n") if path.exists() else []
-        alike = {
-            rule.line for rule in read_allowlist(path) if rule.text.partition(" until=")[0] == narrowest_rule(notice)
-        }
+        alike = {rule.line for rule in read_allowlist(path) if rule.text.partition(" until=")[0] == replacing}
         kept = [text for number, text in enumerate(lines, 1) if number not in alike]
         with output_file(path) as file:
             file.write(b"\n".join([*(kept if kept and kept[-1] else kept[:-1]), line.encode(errors="replace"), b""]))
-    click.echo(f"{'Replaced in' if alike else 'Added to'} {path}, where you can delete it to undo this:\n  {line}")
+    return bool(alike)
 
 
 @contextmanager

@@ -6,7 +6,7 @@ An outbreak is not drift, since its hosts go on doing what they did before.
 import math
 from collections import Counter
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from zeekml.incidents.incident import STRONG, Incident
 from zeekml.incidents.notice import Notice, shared_incident
@@ -16,17 +16,31 @@ _REMIND = 7 * DAY
 _MAX_HELD = 10_000
 
 
+class Sign(NamedTuple):
+    """A notice about a host that has lost its familiar traffic. Saved state holds the fields in this order."""
+
+    ts: float
+    kind: str
+    service: str
+    is_new_host: bool
+
+
 @dataclass
 class Drift:
-    # The latest sign for each host and for each destination, oldest first: its time, type, port, and whether it is new.
-    hosts: dict[str, list[Any]] = field(default_factory=dict)
-    destinations: dict[str, list[Any]] = field(default_factory=dict)
+    # The latest sign for each host and for each destination, the oldest first.
+    hosts: dict[str, Sign] = field(default_factory=dict)
+    destinations: dict[str, Sign] = field(default_factory=dict)
     held: dict[str, None] = field(default_factory=dict)  # incidents that are raised after all if they grow strong
     began: float = 0.0
     announced: int = 0
 
+    def __post_init__(self) -> None:
+        # Signs come back from saved state as plain lists.
+        self.hosts = {host: Sign._make(sign) for host, sign in self.hosts.items()}
+        self.destinations = {destination: Sign._make(sign) for destination, sign in self.destinations.items()}
+
     def admit(self, notice: Notice, is_due: bool, notices_per_day: float) -> tuple[list[Notice], list[Notice]]:
-        """Return the notices to go on, its own among them, and those held.
+        """Return the notices to pass on, including any Drift notice, and those held back.
 
         A notice that is not due tells of an incident that has just become STRONG.
         """
@@ -56,22 +70,22 @@ class Drift:
 
     def _observe(self, notice: Notice, needed: int) -> bool:
         """One host that calls many places is an attack, and many that call one place are a crowd. Drift needs both."""
-        sign = [notice.ts, notice.kind, notice.service, bool(notice.evidence["measures"]["is_new_host"])]
+        sign = Sign(notice.ts, notice.kind, notice.service, bool(notice.evidence["measures"]["is_new_host"]))
         for signs, key in (
             (self.hosts, notice.evidence["host"]),
             (self.destinations, notice.evidence.get("domain", notice.dst)),
         ):
             signs.pop(key, None)
             signs[key] = sign
-            while len(signs) > needed or abs(notice.ts - next(iter(signs.values()))[0]) > DAY:
+            while len(signs) > needed or abs(notice.ts - next(iter(signs.values())).ts) > DAY:
                 del signs[next(iter(signs))]
         return min(len(self.hosts), len(self.destinations)) >= needed
 
     def _announce(self, ts: float) -> Notice:
         signs = list(self.hosts.values())
-        commonest = Counter(f"{kind} on {service}" for _, kind, service, _ in signs).most_common(3)
+        commonest = Counter(f"{sign.kind} on {sign.service}" for sign in signs).most_common(3)
         changes = ", ".join(f"{change} ({count})" for change, count in commonest)
-        strangers = sum(sign[3] for sign in signs)
+        strangers = sum(sign.is_new_host for sign in signs)
         msg = (
             f"Traffic no longer resembles training: at least {len(signs)} hosts with little familiar traffic stood out "
             f"within a day, for as many destinations; most often {changes}"

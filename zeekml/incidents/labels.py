@@ -8,14 +8,14 @@ from zeekml.names.domains import registered_domain
 
 
 def describe_names(evidence: Evidence, name: str, src_name: str, dst_name: str) -> dict[str, str]:
-    """Return what a notice's evidence says of them. It has a `domain` only where the name can be trusted."""
+    """Return what a notice's evidence says of these names. It has a `domain` only where the name can be trusted."""
     domain = registered_domain(name) if evidence >= Evidence.RESOLVED else ""
     told = {"name": name, "named_by": evidence.name.lower() * bool(name), "domain": domain}
     return {key: text for key, text in (told | {"src_name": src_name, "dst_name": dst_name}).items() if text}
 
 
 def label_ends(src: str, dst: str, evidence: Mapping[str, Any], addresses: int) -> tuple[str, str]:
-    """Return what a sentence calls them."""
+    """Return how a message refers to the originator and the responder, with their names if known."""
     name, named_by = evidence.get("name", ""), evidence.get("named_by")
     src, dst = (
         f"{end} ({evidence[key]})" if key in evidence else end for end, key in ((src, "src_name"), (dst, "dst_name"))

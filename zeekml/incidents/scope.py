@@ -18,7 +18,7 @@ from zeekml.names.domains import domain_key, is_domain
 
 
 class Scope(NamedTuple):
-    """What its flows share, or None. These are addresses, domains, numbers and protocols, never free text."""
+    """What an incident's flows have in common; a field is None where they differ. No field holds free text."""
 
     src: str | None
     dst: str | None = None

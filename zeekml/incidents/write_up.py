@@ -40,7 +40,7 @@ def incident_key(incident: str) -> int:
 
 
 def write_up(step: np.void, named: Named, row: int, entry: np.void, scorers: Iterable[str]) -> Notice:
-    """`entry` is the incident's in the ledger."""
+    """Return the notice for the finding at `row`. `entry` is its incident's entry in the ledger."""
     found, flow, call, facts, naming = (part[row] for part in named.findings)
     kind, is_spread = Type(named.types[row]), bool(named.is_spread[row])
     src, dst = format_address(flow["orig_h"]), format_address(flow["resp_h"])
