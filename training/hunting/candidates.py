@@ -1,4 +1,4 @@
-"""What might be a lead, and how far each stands over what other hosts and other relations do."""
+"""Candidates for leads, and how far each exceeds what other hosts and other relations do."""
 
 import math
 from enum import StrEnum
@@ -10,7 +10,7 @@ from zeekml.incidents.counting import LISTED
 from zeekml.incidents.naming import Type
 from zeekml.logs.flows import Direction
 
-from .totals import ENDS, IS_PROBE, SLOTS, merge
+from .totals import ENDS, IS_PROBE, MERGED, SLOTS
 
 
 class Shape(StrEnum):
@@ -46,7 +46,7 @@ _CALLED, _OPEN = (pl.col(name).bitwise_count_ones().cast(pl.Float64) for name in
 
 
 def find_candidates(relations: pl.DataFrame, forgotten_probes: pl.DataFrame) -> pl.DataFrame:
-    """Each has its totals, SIZES and KINDS, and as `relations` and `pairs` the keys of all that it is made of."""
+    """Return a row for each candidate: its totals, SIZES, KINDS, and the keys of its `relations` and `pairs`."""
     visits = pl.col("visits").clip(1e-3)
     relations = _with_roles(_with_company(relations)).with_columns(
         alike=(pl.col("repeats") / visits).clip(0, 1), steady=(pl.col("beats") / visits).clip(0, 1)
@@ -87,7 +87,10 @@ def _with_company(relations: pl.DataFrame) -> pl.DataFrame:
 
 
 def _with_roles(relations: pl.DataFrame) -> pl.DataFrame:
-    """A resolver passes its clients' calls on, and a mail relay sends much the same to hundreds of places."""
+    """Mark the relations that a host's role explains.
+
+    A resolver passes its clients' calls on, and a mail relay sends much the same amount to hundreds of places.
+    """
     served = relations.filter(_DIRECTION == Direction.INTERNAL, ~IS_PROBE).group_by(*ENDS[2:], "resp_p", "proto").len()
     relays = served.filter(pl.col("len") >= _CLIENTS).rename(dict(zip(ENDS[2:], ENDS[:2], strict=True)))
     each, alike = pl.col("bytes_sent") / _FLOWS, ("host", "service")
@@ -97,13 +100,14 @@ def _with_roles(relations: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def _spread(rows: pl.DataFrame, shape: Shape, *by: str, **more: pl.Expr) -> pl.DataFrame:
+def _spread(rows: pl.DataFrame, shape: Shape, by: str, **more: pl.Expr) -> pl.DataFrame:
+    """Return one candidate for each group of relations, with their totals and their first peers and ports."""
     peers, ports = pl.concat_list(ENDS[2:]), pl.concat_list("resp_p", "proto")
     members = {"relations": pl.col("relation"), "pairs": pl.col("pair")}
     for name, values in (("peer", peers), ("port", ports)):
         members |= {f"{name}s": values.unique(maintain_order=True).head(LISTED), f"{name}_count": values.n_unique()}
-    listed = rows.group_by(by, maintain_order=True).agg(**members, **more).drop(by)
-    return merge(rows, *by).hstack(listed).with_columns(shape=pl.lit(shape))
+    totals = {name: total for name, total in MERGED.items() if name != by}
+    return rows.group_by(by, maintain_order=True).agg(**totals, **members, **more).with_columns(shape=pl.lit(shape))
 
 
 def _rotations(relations: pl.DataFrame) -> pl.DataFrame:
@@ -120,7 +124,7 @@ def _rotations(relations: pl.DataFrame) -> pl.DataFrame:
         cells = alike.with_columns(
             cell=pl.struct("host", "service", request=request.floor(), answer=answer.floor()).hash()
         )
-        # An address that is called far more than the rest has a story of its own.
+        # An address that is called far more than the rest is judged as a relation of its own.
         is_like_the_rest = pl.col("flows") <= 4 * _FLOWS.median().over("cell")
         cells = cells.filter(is_like_the_rest, pl.col("shared").n_unique().over("cell") >= _LEAST_PREFIXES)
         return _spread(cells, Shape.ROTATION, "cell", others=pl.col("others").max(), **means)
@@ -136,7 +140,7 @@ def _rotations(relations: pl.DataFrame) -> pl.DataFrame:
 
 
 def _probes(relations: pl.DataFrame, forgotten: pl.DataFrame) -> pl.DataFrame:
-    """What many hosts call in vain is a service that is down."""
+    """Group each host's probes. Calls that fail for many hosts are left out, since that service is probably down."""
     probes = pl.concat([relations.filter(IS_PROBE, pl.col("company") < 1), forgotten], how="diagonal")
     groups = _spread(probes, Shape.PROBES, "side", answered=pl.col("answered").max())
     return groups.filter(pl.col("targets") >= _LEAST_PROBES)
