@@ -4,6 +4,7 @@ import pickle
 from collections.abc import Collection, Iterable, Iterator
 from compression import zstd
 from functools import reduce
+from io import BytesIO
 from itertools import groupby
 from operator import itemgetter
 
@@ -137,7 +138,7 @@ class DistantBaselines:
     def beside(self, log: Iterable[Flows]) -> Iterator[tuple[Flows, Baseline, int]]:
         """Yield each batch with its part's, so that training too meets things for the first time."""
         for part, batches in groupby(self._parts.cut(log), itemgetter(1)):
-            baseline = pickle.loads(zstd.decompress(self._packed[part]))
+            baseline = pickle.load(zstd.ZstdFile(BytesIO(self._packed[part])))
             yield from ((flows, baseline, part) for flows, _ in batches)
 
 

@@ -60,8 +60,6 @@ def pack_by_host(
         rows = np.split(owners.argsort(kind="stable"), np.bincount(owners, minlength=len(shards)).cumsum()[:-1])
         for shard, own in zip(shards, rows, strict=True):
             shard.add(flows.take(own))
-    for shard in shards:
-        shard.finish()
 
 
 class ThreadShards:
@@ -74,8 +72,6 @@ class ThreadShards:
     def divide(self, locality: Locality) -> None:
         self.close()
         self._shards = [Packed(self._files.enter_context(tempfile.TemporaryFile())) for _ in range(self.count)]  # noqa: SIM115
-        for shard in self._shards:
-            self._files.callback(shard.finish)
         try:
             pack_by_host(self._read(), locality, self._shards)
         except OSError as error:

@@ -39,7 +39,7 @@ def parse_other_log(source: Source) -> tuple[list[Packed], Damage, set[Lease]]:
         packed.add(facts)
         granted = facts.compress((facts["kind"] == Kind.LEASE) & (facts["uid"] > 0))
         leases.update(granted[["uid", "host"]].tolist())
-    return [packed.finish()], damage, leases
+    return [packed], damage, leases
 
 
 def find_aliases(locality: Locality, *leases: set[Lease]) -> dict[int, int]:

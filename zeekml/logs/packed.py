@@ -1,7 +1,7 @@
 """Records that are kept compressed, to be read again without parsing."""
 
 from collections.abc import Iterator
-from compression.zstd import ZstdFile
+from compression.zstd import ZstdFile, compress
 from typing import IO, Any
 
 import numpy as np
@@ -9,30 +9,24 @@ import numpy as np
 from zeekml.logs.order import Records
 
 BATCH = 32_768
-_LEVEL = -3  # a flow takes about 50 bytes
+_FRAME = 4096  # records that are compressed in one call, which is quicker than a stream
+_LEVEL = -3  # a flow takes about 60 bytes
 
 
 class Packed:
-    """`add` all, then `finish`, and then read them any number of times. On a BytesIO it can be pickled."""
+    """`add` all, and then read them any number of times. On a BytesIO it can be pickled."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self._count, self._dtype = file, 0, np.dtype[Any](np.void)
-        self._writer: ZstdFile | None = ZstdFile(file, "w", level=_LEVEL)
 
     def __len__(self) -> int:
         return self._count
 
     def add(self, records: Records) -> None:
-        assert self._writer
-        self._writer.write(np.ascontiguousarray(records).view(np.uint8))
+        for start in range(0, len(records), _FRAME):
+            self._file.write(compress(np.ascontiguousarray(records[start : start + _FRAME]).view(np.uint8), _LEVEL))
+        self._file.flush()  # so that a full disk shows now
         self._count, self._dtype = self._count + len(records), records.dtype
-
-    def finish(self) -> Packed:
-        if self._writer:
-            self._writer.close()
-            self._file.flush()
-        self._writer = None
-        return self
 
     def __iter__(self) -> Iterator[Records]:
         """Batches are cut in the same places however the records came, so that a log's form cannot change a model."""

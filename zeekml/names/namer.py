@@ -59,7 +59,7 @@ class Namer:
         facts, namings = join(self._waiting), np.zeros(len(flows), NAMING)
         microseconds = np.rint(facts["ts"] * 1e6).astype(np.int64)
         facts = facts.take((microseconds * len(Kind) + facts["kind"]).argsort(kind="stable"))
-        # Each flow comes after so many facts. Those that there is no room for are taken early.
+        # Count the facts that precede each flow. Facts beyond _MAX_WAITING are applied early.
         after = facts["ts"].searchsorted(np.maximum.accumulate(ends(flows)) + _SKEW, "right")
         used = max(int(after.max(initial=0)), len(facts) - _MAX_WAITING)
         _name_flows(self.tables, self._seed, facts[:used], after, flows, uid_keys(flows["uid"]), namings)

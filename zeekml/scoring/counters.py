@@ -1,4 +1,4 @@
-"""The counters: how many times over its usual peak a count is. They need no fitting, and are for what is loud."""
+"""The counters: how many times over its usual peak a count is. They need no fitting, and catch loud attacks."""
 
 from dataclasses import dataclass, field
 from typing import NamedTuple
@@ -54,7 +54,7 @@ _MEMBERS = np.array([[group in groups.split() for _, _, groups in _COUNTERS] for
 _APPLIES = np.array([[way in group.directions for group in GROUPS.values()] for way in Direction])
 _IS_BURST = np.array([group.is_burst for group in GROUPS.values()])
 _FLOOD, _BEACON = map(list(GROUPS).index, ("flood", "beacon"))
-# Times a rate's unit. Outsiders knock all day, and programs retry a service that they know, or call it in bursts.
+# Times a rate's unit. Outsiders probe all day, and programs retry a service that they know, or call it in bursts.
 _RETRIES, _FAMILIAR = 10, 2
 _BEACON_BURST = 6
 _COUNT, _BURST = len(GROUPS), PLACES["burst"]

@@ -89,7 +89,7 @@ def excess(
 
 @inline
 def one_excess(observed: float, usual: float, unit: float) -> np.float32:
-    """The same for one amount."""
+    """Return the excess of one amount."""
     return np.float32(np.log(np.float32((observed + unit) / (usual + unit))) if observed > usual else 0)
 
 

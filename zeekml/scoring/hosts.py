@@ -45,7 +45,7 @@ class HostScorer:
         errors = np.zeros_like(inputs)
         errors[..., columns] = SCALE * np.maximum(by_feature, 0)
         errors = np.ascontiguousarray(errors[..., : len(_NAMES)].transpose(0, 2, 1))  # [summaries, measures, steps]
-        # What is over has no flow to answer for it.
+        # Activity that has ended has no current flow for a finding to name.
         goes_on = inputs[:, -1, : len(_NAMES)] >= inputs[..., : len(_NAMES)].max(1, initial=0) / 3
         return length(errors) * goes_on * _TELLS, raw.mean(1)
 

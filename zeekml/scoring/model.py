@@ -37,7 +37,7 @@ class Model:
 
     @property
     def host_baseline(self) -> HostBaseline | None:
-        """The host scorers share one."""
+        """The baseline that all host scorers share."""
         return next((scorer.baseline for scorer in self.scorers.values() if isinstance(scorer, HostScorer)), None)
 
     def with_baselines(self, baseline: Baseline, hosts: HostBaseline | None) -> Model:

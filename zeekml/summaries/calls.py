@@ -52,7 +52,7 @@ KEYS = (
     "relation",  # the pair and the service
     "route",  # the responder and the service, whoever calls
     "shared",  # the same, but for an outside responder its prefix, so that a service may move
-    "own",  # that, and the caller
+    "own",  # the "shared" key and the caller
     "service",  # the port and protocol
     "host_service",
     "network",  # all traffic that goes this way
@@ -63,10 +63,10 @@ CALL = np.dtype(
         ("clock", "f8"),
         ("start", "f8"),
         *((name, "f4") for name in ("sent", "received", "sent_packets")),
-        ("weight", "f4"),  # as a call
+        ("weight", "f4"),  # how much it counts as a call; routine traffic counts less than 1
         ("volume_weight", "f4"),
         *((name, "f4") for name in QUERY_AMOUNTS),
-        ("marks", "u4"),  # the summariser's
+        ("marks", "u4"),  # bits that the summariser sets; see NEW below
         ("direction", "u1"),
         ("is_turned", "?"),  # Zeek logged the server as the originator
         ("is_midstream", "?"),  # Zeek saw no handshake
@@ -111,7 +111,7 @@ class Calls(NamedTuple):
 
 
 def read_calls(logged: Flows, locality: Locality, clock: Table) -> Calls:
-    """This is all that depends on other hosts' flows."""
+    """Read each flow as a call. Only the clock depends on other hosts' flows."""
     flows, namings, calls = without_names(logged), namings_of(logged), np.zeros(len(logged), CALL)
     _read_rows(flows, flows.view(np.uint8).reshape(-1, FLOW.itemsize), calls)
     directions = locality.directions(flows)

@@ -116,7 +116,7 @@ def add_to_host(host: Record, relation: Record, clock: float, added: NDArray[np.
             steps[-1, place] += added[place]
             if _TELLS[place] and steps[-1, place] + _UNITS[place] >= _GROWTH * (summarised[place] + _UNITS[place]):
                 is_due, summarised[place] = True, steps[-1, place]
-    # A resolver spreads its lookups over thousands of servers, none of which answers for them.
+    # A resolver spreads its lookups over thousands of servers, so no one server is to blame for them.
     if added[_LOOKUPS] and relation["totals"][_CALLS] < steps[:, _LOOKUPS].sum() / 4:
         fed &= ~(1 << _LOOKUPS)
     return fed, is_due

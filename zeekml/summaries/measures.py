@@ -66,11 +66,11 @@ TOTALS = (
 
 RELATION_MEASURES = (
     *TOTALS,
-    # The host's, on the flows that probe.
+    # Totals of the host, which are given only on its flows that probe.
     Measure("probed_hosts", "hosts probed", Kind.PROBING, 2, is_spread=True),
     Measure("probed_ports", "ports probed", Kind.PROBING, 2, is_spread=True),
     Measure("new_services", "new ports", Kind.PROBING, 2, is_spread=True),
-    # The local service's, on inbound flows.
+    # Totals of the local service, which are given only on inbound flows.
     Measure("route_flows", "calls from anyone in a minute", Kind.RATE, 50),
     Measure("route_failures", "failed calls from anyone in a minute", Kind.RATE, 50),
     # A session on a port for remote administration, where training saw none.

@@ -17,7 +17,7 @@ _SPAN_OF = _SPAN_OF.astype(np.uint8)
 _GROWTH = 1.25  # a relation is summarised each time a total has grown by this much, and hourly while it lasts
 _VISIT = 2.0  # flows that start closer than this are one visit, as when a browser opens several
 _RETURN = 5 * MINUTE
-_FORGET = 7 * DAY  # after which a sentence's counts start again
+_FORGET = 7 * DAY  # after a pause this long, the counts that a notice quotes start again
 # What an ordinary request takes, which is not yet a transfer.
 _REQUEST_BYTES, _RESPONSE_BYTES, _REQUEST_PACKETS, _QUERY_BYTES = 2000, 5000, 15, 60
 _LEAST_MESSAGE = 10  # bytes
@@ -53,7 +53,7 @@ def count_call(relation: Record, flow: Record, call: Record, is_familiar: bool, 
     is_retry = is_familiar and call["is_failed"]  # as when a service is down
     weight = min(call["weight"], CHATTER if is_piece or is_retry else 1.0)
     added["burst"] = added["flows_minute"] = CHATTER if is_piece or call["is_reply"] or call["is_routine"] else 1.0
-    added["flows_hour"] = CHATTER if call["is_download"] else added["burst"]  # a film comes in many parts
+    added["flows_hour"] = CHATTER if call["is_download"] else added["burst"]  # streamed video makes many requests
     added["rush"] = added["calls"] = weight
     added["failures"] = weight * call["is_failed"] + call["failed_names"]
     added["names"], added["name_bytes"], added["odd_records"] = (

@@ -67,7 +67,7 @@ class Tables(NamedTuple):
     """All values are unscaled, so they outlive a change of model."""
 
     relations: Table
-    inbound_relations: Table  # apart, so that no number of them evicts what a local host began
+    inbound_relations: Table  # a separate table, so that an inbound flood cannot evict outbound relations
     hosts: Table
     probers: Table
     tried: Table  # the addresses and ports that each host has tried
