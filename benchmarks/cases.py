@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from zeekml.constants import NOTABLE
 from zeekml.engine import Engine
 from zeekml.incidents.triage import Triage
 from zeekml.logs.flows import Flows, join
@@ -17,7 +18,6 @@ from zeekml.logs.locality import Locality
 from zeekml.logs.reader import open_log
 from zeekml.models.device import prepare_device
 from zeekml.models.kinds import SCORERS
-from zeekml.scoring.findings import NOTABLE
 from zeekml.scoring.model import Model
 from zeekml.shards import ThreadShards, survey_shards
 from zeekml.summaries.calls import Calls

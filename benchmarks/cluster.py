@@ -1,40 +1,22 @@
 """`python -m benchmarks.cluster` times an archive on one core, and on a Dask worker for each core. It needs Linux."""
 
 import shutil
-import subprocess
-import sys
 import time
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from io import StringIO
-from os import sched_setaffinity
+from os import getpid, sched_setaffinity
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import click
-from distributed import Client
 
+from benchmarks.local_cluster import local_cluster
 from benchmarks.logs import LATER_HOUR, SHAPES, TRAINING_HOUR, first_flows
 from benchmarks.machine import CORES, describe_machine
 from zeekml.commands.main import main as zeekml
 from zeekml.simulator.conn_log import write_conn_log
 
-_ADDRESS, _HOSTS, _FLOWS_A_FILE = "tcp://127.0.0.1:27745", 2000, 250_000
-
-
-@contextmanager
-def _cluster(work: Path) -> Iterator[None]:
-    local = ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"]
-    dask, worker = [sys.executable, "-m", "dask"], ["worker", _ADDRESS, "--nthreads=1", "--no-nanny"]
-    commands = [[*dask, "scheduler", f"--port={_ADDRESS.rpartition(':')[2]}"]]
-    commands += [["taskset", "-c", str(core), *dask, *worker] for core in CORES]
-    with ExitStack() as stack:
-        for command in commands:
-            process = stack.enter_context(subprocess.Popen([*command, *local], cwd=work, stderr=subprocess.DEVNULL))
-            stack.callback(process.kill)
-        with Client(_ADDRESS, timeout=120) as client:
-            client.wait_for_workers(len(CORES))
-        yield
+_PORT, _HOSTS, _FLOWS_A_FILE = 27745, 2000, 250_000
 
 
 def _write_archive(folder: Path, flows: int, hour: int, shape: str) -> Path:
@@ -58,13 +40,15 @@ def _timed(*arguments: object) -> tuple[float, str]:
 def main(flows: int, shape: str) -> None:
     """Start-up is left out on both sides."""
     click.echo(describe_machine())
-    with TemporaryDirectory() as scratch, _cluster(work := Path(scratch)):
+    with TemporaryDirectory() as scratch, local_cluster(work := Path(scratch), _PORT, len(CORES)) as client:
+        for core, pid in zip(CORES, client.run(getpid).values(), strict=True):
+            _use([core], pid)
         earlier = _write_archive(work / "earlier", flows, TRAINING_HOUR, shape)
         later, small = (
             _write_archive(work / "later", flows, LATER_HOUR, shape),
             _write_archive(work / "small", 20_000, 0, shape),
         )
-        state, on_cluster = f"--state={work / 'state'}", f"--cluster={_ADDRESS}"
+        state, on_cluster = f"--state={work / 'state'}", f"--cluster={client.scheduler.address}"
         for options in ([], [on_cluster]):
             _timed("train", small, f"--model={work / 'warm'}", "--force", state, *options)
         for command in (
@@ -82,8 +66,8 @@ def main(flows: int, shape: str) -> None:
             click.echo(f"{command[0]}: {alone:.1f} s on one core, {on_workers:.1f} s on {len(CORES)} workers{same}")
 
 
-def _use(cores: list[int]) -> None:
-    for thread in Path("/proc/self/task").iterdir():
+def _use(cores: list[int], process: int | str = "self") -> None:
+    for thread in Path(f"/proc/{process}/task").iterdir():
         with suppress(ProcessLookupError):
             sched_setaffinity(int(thread.name), cores)
 

@@ -7,11 +7,11 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from functools import partial
 from http.client import HTTPConnection
 from importlib.resources import files
-from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -87,22 +87,30 @@ def _cpu_seconds(work: Path, *command: str | Path) -> float:
     return usage.ru_utime + usage.ru_stime
 
 
+def _side_by_side(work: Path, *commands: list[str | Path]) -> list[float]:
+    """Return each one's CPU time. They share a core, so that a slow spell of the machine falls on all alike."""
+
+    def run(place: int) -> float:
+        (folder := work / str(place)).mkdir(exist_ok=True)
+        return _cpu_seconds(folder, *commands[place])
+
+    with ThreadPoolExecutor(len(commands)) as threads:
+        return list(threads.map(run, range(len(commands))))
+
+
 def site(work: Path, capture: Path | None) -> Iterator[str]:
-    """The same for a Zeek that loads `local`, on this capture or a simulated one, less the time to start."""
+    """Zeek's CPU time with `local`, with and without the scripts, on this capture or a simulated one."""
     if not capture:
         write_capture(capture := work / "x.pcap", pl.concat(first_flows(_CAPTURED // 4, _HOSTS, LATER_HOUR)))
     plain: list[str | Path] = ["zeek", "-C", "local"]
-    readings: list[list[str | Path]] = [["-a"], ["-r", capture.absolute()]]
     loaded = [part for part in _zeek("websocket", "local") if part != "-b"]
     with _daemon(work, "websocket"):
-        runs = [
-            [_cpu_seconds(work, *command, *reading) for command, reading in product((plain, loaded), readings)]
-            for _ in range(3)
-        ]
-    starting, alone, starting_loaded, with_scripts = np.min(runs, 0)
-    with (work / "conn.log").open("rb") as log:
+        starting = _side_by_side(work, [*plain, "-a"], [*loaded, "-a"])
+        reading = _side_by_side(work, *([*each, "-r", capture.absolute()] for each in (plain, loaded)))
+    with (work / "0" / "conn.log").open("rb") as log:
         flows = sum(not line.startswith(b"#") for line in log)
-    alone, added = alone - starting, with_scripts - starting_loaded - alone + starting
+    alone, with_scripts = np.subtract(reading, starting)
+    added = with_scripts - alone
     yield f"Zeek alone logs {flows / alone:,.0f} flows/s"
     yield f"the scripts add {added / flows * 1e6:.0f} µs a flow, or {added / alone:.1%}"
 

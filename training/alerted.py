@@ -10,11 +10,11 @@ import torch
 from numpy.typing import NDArray
 
 from zeekml.baseline.baseline import HostBaseline, find_sorted
+from zeekml.constants import QUIET
 from zeekml.incidents.allowlist import Rule, muted_notices, trusted_names
 from zeekml.incidents.naming import Type
 from zeekml.incidents.notice import Notice
 from zeekml.incidents.scope import Scope, ScopeIndex, scope_of
-from zeekml.incidents.tracker import QUIET
 from zeekml.logs.flows import Flows
 from zeekml.logs.locality import Locality
 from zeekml.scoring.model import Model

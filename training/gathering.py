@@ -13,6 +13,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from zeekml.baseline.baseline import SEEN, Baseline, make_baseline
+from zeekml.constants import (
+    RHYTHM_CALLS,
+    SHORTEST_STRETCHED,
+    TRAINING_SCAN_PROBES,
+    USUAL_OVER_HOSTS,
+    USUAL_OVER_OUTSIDERS,
+)
 from zeekml.logs.flows import Direction, Flows
 from zeekml.logs.locality import Locality
 from zeekml.stages import Advance
@@ -36,11 +43,6 @@ _KEYS = [*LEVELS, "caller", "direction"]
 _FIXED = [*_KEYS, "named"]  # the same in all of a relation's rows
 _OWN = pl.col("own")
 _SEEN = list(SEEN.names or ())
-# The quantile over callers that is usual. It is taken low, so of a few callers it is the second highest.
-_OVER_HOSTS, _OVER_OUTSIDERS = 0.9, 0.99
-_SCAN = 20  # probes within minutes; what a host finds while it scans is familiar to nobody else
-_SHOWS_RHYTHM = 4  # calls in a part
-_SHORTEST = 4 * HOUR  # a shorter log is not stretched further to stand for a total's whole span
 
 
 def gather_peaks(parts: Parts, locality: Locality, seed: int, log: Iterable[Flows]) -> pl.DataFrame:
@@ -70,7 +72,7 @@ class Gathered:
         return merge_baselines(own, self._remembered) if self._remembered else own
 
     def own_baseline(self, parts: Collection[int] = range(PARTS)) -> Baseline:
-        seconds = max(self._parts.seconds * len(parts), _SHORTEST)
+        seconds = max(self._parts.seconds * len(parts), SHORTEST_STRETCHED)
         # A total over a span that the parts do not fill is worked out from their sum: twice it, as traffic bunches.
         stretch = {measure.name: 2 * measure.span / seconds for measure in RELATION_MEASURES}
         relations = (
@@ -89,7 +91,7 @@ class Gathered:
         )
         # A part may be too short to show the rhythm of a relation that was there throughout.
         lasts = pl.col("distinct_hours") >= np.clip(self._parts.seconds * len(parts) / HOUR / 2, 2, 32)
-        is_slow = lasts & (pl.col("flows") < _SHOWS_RHYTHM * len(parts))
+        is_slow = lasts & (pl.col("flows") < RHYTHM_CALLS * len(parts))
         relations = relations.with_columns(
             pl.max_horizontal("steady_hours", lasts * pl.col("distinct_hours") * stretch["steady_hours"]),
             *(pl.max_horizontal(name, is_slow * pl.col("calls")) for name in ("beats", "repeats", "returns")),
@@ -195,7 +197,7 @@ def _levels(relations: pl.DataFrame) -> Iterable[pl.DataFrame]:
 
     def shared(rows: pl.DataFrame, level: str, names: Collection[str], *, of_outsiders: bool = False) -> pl.DataFrame:
         callers = rows.group_by("caller", key=level).agg(sums, pl.col(names).max())
-        quantile, highest = (_OVER_OUTSIDERS, _LOUD) if of_outsiders else (_OVER_HOSTS, [])
+        quantile, highest = (USUAL_OVER_OUTSIDERS, _LOUD) if of_outsiders else (USUAL_OVER_HOSTS, [])
         usual = (pl.col(name).max() if name in highest else pl.col(name).quantile(quantile, "lower") for name in names)
         return callers.group_by("key").agg(sums, *usual, members=pl.len())
 
@@ -204,7 +206,7 @@ def _levels(relations: pl.DataFrame) -> Iterable[pl.DataFrame]:
     yield own(relations, "side", BY_HOST, member=pl.col("own").filter(pl.col("calls") >= 0.5))
     yield own(relations, "host")
     yield own(relations.filter("is_served"), "responder", member=pl.col("caller"))
-    honest = relations.filter(~inbound, pl.col("probed_hosts") + pl.col("probed_ports") < _SCAN)
+    honest = relations.filter(~inbound, pl.col("probed_hosts") + pl.col("probed_ports") < TRAINING_SCAN_PROBES)
     yield shared(honest, "shared", _OF_RELATION)
     yield own(honest.filter(pl.col("route") != pl.col("shared")), "route", member=pl.col("caller"))
     # Outsiders are not the site's hosts: the loudest of them is part of the local service's own past.

@@ -10,6 +10,15 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from zeekml.constants import (
+    BUSY_A_DAY,
+    BUSY_MARGIN,
+    BUSY_MOST_ROOM,
+    BUSY_PARTS,
+    NOTABLE,
+    SUSPICIOUS,
+    SUSPICIOUS_ON_NEW_HOST,
+)
 from zeekml.engine import Engine
 from zeekml.incidents.allowlist import Rule, first_matches
 from zeekml.incidents.ledger import Ledger
@@ -21,7 +30,6 @@ from zeekml.logs.flows import Direction, Flows, ends, join
 from zeekml.logs.packed import BATCH
 from zeekml.scoring.budget import THRESHOLDS
 from zeekml.scoring.busy_hosts import BusyHosts
-from zeekml.scoring.findings import NOTABLE
 from zeekml.scoring.model import Model
 from zeekml.summaries.measures import Kind
 from zeekml.tables import Table
@@ -30,14 +38,9 @@ from zeekml.units import DAY
 from .parts import PARTS, Parts
 from .sampling import witnesses
 
-# Whatever the budget. Weaker incidents are mostly harmless, and learning them hides little.
-_SUSPICIOUS = 1.5
-_OF_NEW_HOST = 2.0  # one that was on for only a few hours has all its routine in them
 _RECENT_PARTS, _RECENT_BATCHES = 3, 6
 MAX_LISTED = 1000
 _MAX_ROWS = 200_000
-# A busy host's scores are divided by a margin over its few highest.
-_BUSY_PARTS, _BUSY_A_DAY, _MARGIN, _MOST_ROOM = 6, 3, 1.25, 2.0
 _FAMILIES = np.array([Kind.RHYTHM if kind == Kind.RATE else kind for kind in Kind])
 
 
@@ -70,7 +73,7 @@ def replay(batches: Iterable[tuple[Flows, Model, int]], parts: Parts, seed: int,
         batch, findings, *_ = engine.find(flows)
         named = name_findings(findings)
         named = named.take(np.flatnonzero(first_matches(rules, named) < 0))
-        steps = tracker.add(named, _SUSPICIOUS)
+        steps = tracker.add(named, SUSPICIOUS)
         for row, entry in ledger.follow(batch, named, steps, 1.0):
             if steps[row]["number"] == 1 and len(suspects) < MAX_LISTED:
                 suspects.append(write_up(steps[row], named, row, entry, model.scorers))
@@ -110,10 +113,10 @@ def conclude_replay(shards: list[Replayed], parts: Parts) -> Replay:
 def _room(subjects: pl.DataFrame, days: int) -> pl.DataFrame:
     """A host is busy if new incidents of one family begin in most parts of the log. One attack does not do that."""
     incidents = subjects.group_by("side", "family", "incident").agg(pl.col("part").min(), pl.col("score").max())
-    typical = pl.col("score").top_k(_BUSY_A_DAY * days).min()
+    typical = pl.col("score").top_k(BUSY_A_DAY * days).min()
     hosts = incidents.filter(pl.col("score") > NOTABLE).group_by("side", "family")
-    found = hosts.agg(pl.col("part").n_unique(), room=(_MARGIN * typical).clip(1, _MOST_ROOM))
-    return found.filter(pl.col("part") >= _BUSY_PARTS, pl.col("room") > 1).drop("part")
+    found = hosts.agg(pl.col("part").n_unique(), room=(BUSY_MARGIN * typical).clip(1, BUSY_MOST_ROOM))
+    return found.filter(pl.col("part") >= BUSY_PARTS, pl.col("room") > 1).drop("part")
 
 
 def _busy_hosts(room: pl.DataFrame) -> BusyHosts:
@@ -153,6 +156,6 @@ def _subjects(named: Named, steps: Table, parts: Parts) -> pl.DataFrame:
             "last": np.where(is_whole, PARTS, parts.of(calls["clock"])),
             "parts": PARTS_OF[named.types] & facts["fed"],
             "score": steps["score"],
-            "doubt": steps["score"] / np.where(facts["is_new_host"], _OF_NEW_HOST, _SUSPICIOUS),
+            "doubt": steps["score"] / np.where(facts["is_new_host"], SUSPICIOUS_ON_NEW_HOST, SUSPICIOUS),
         }
     )

@@ -8,6 +8,7 @@ import polars as pl
 from numpy.typing import NDArray
 
 from zeekml.baseline.baseline import HostBaseline
+from zeekml.constants import USUAL_INTERVAL
 from zeekml.scoring.findings import length
 from zeekml.scoring.hosts import host_inputs
 from zeekml.scoring.relations import relation_inputs
@@ -20,7 +21,6 @@ from .parts import PARTS, distant
 RELATIONS, HOSTS = 8000, 4000  # summaries in each sample
 _MAX_INTERVALS = 500_000
 _NAMES = [measure.name for measure in HOST_MEASURES]
-_ORDINARY = 0.9  # the quantile of a host's active intervals
 
 
 class Sample(NamedTuple):
@@ -84,11 +84,12 @@ class Sampler:
     def host_baseline(self, parts: Collection[int] = range(PARTS)) -> HostBaseline:
         self._intervals = [_merge_intervals(self._intervals)] if len(self._intervals) > 1 else self._intervals
         rows = self._intervals[0].filter(pl.col("part").is_in(parts))
-        usual = rows.group_by("host").agg(pl.col(_NAMES).quantile(_ORDINARY, "nearest")).sort("host")
+        usual = rows.group_by("host").agg(pl.col(_NAMES).quantile(USUAL_INTERVAL, "nearest")).sort("host")
         # A host that training never saw may be the busiest one renumbered, but is not taken for the one that scans.
         harmless = (Kind.CONTEXT, Kind.VARIETY)
         unknown = usual.select(
-            pl.col(each.name).quantile(1 if each.kind in harmless else _ORDINARY, "lower") for each in HOST_MEASURES
+            pl.col(each.name).quantile(1 if each.kind in harmless else USUAL_INTERVAL, "lower")
+            for each in HOST_MEASURES
         )
         values = np.vstack([usual.drop("host").to_numpy(), unknown.fill_null(0).to_numpy()])
         return HostBaseline(usual["host"].to_numpy().copy(), values.astype(np.float32, "C"))

@@ -1,6 +1,10 @@
 """How the loops over flows are compiled."""
 
+import hashlib
+import re
 from collections.abc import Callable
+from functools import cache
+from pathlib import Path
 from typing import Any, cast
 
 import numpy as np
@@ -16,17 +20,32 @@ _INLINE: dict[str, Any] = {"forceinline": True, "_nrt": False}
 
 def loop[Function: Callable[..., Any]](function: Function) -> Function:
     """A loop over a batch, which Python calls."""
-    return cast(Function, njit(nogil=True, **_OPTIONS)(function))
+    return _compiled(function, nogil=True)
 
 
 def inline[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of a loop. It cannot make an array, since counting references to arrays would take much of its time."""
-    return cast(Function, njit(**_OPTIONS, **_INLINE)(function))
+    return _compiled(function, **_INLINE)
 
 
 def fused[Function: Callable[..., Any]](function: Function) -> Function:
     """A part of a loop in which the processor may multiply and add in one step."""
-    return cast(Function, njit(fastmath={"contract"}, **_OPTIONS, **_INLINE)(function))
+    return _compiled(function, fastmath={"contract"}, **_INLINE)
+
+
+def _compiled[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
+    # numba's cache goes by the function's name and its own file, so an upgrade to another file would go unnoticed.
+    function.__qualname__ += f"_{_source_digest(Path(function.__code__.co_filename))}"
+    return cast(Function, njit(**_OPTIONS, **options)(function))
+
+
+@cache
+def _source_digest(path: Path) -> str:
+    """Return one that changes with this file, and with any of zeekml's that it imports, however indirectly."""
+    source = path.read_bytes()
+    for module in re.findall(rb"(?m)^from zeekml\.([\w.]+) import", source):
+        source += _source_digest(Path(__file__).parent / f"{module.decode().replace('.', '/')}.py").encode()
+    return hashlib.sha256(source).hexdigest()[:12]
 
 
 @intrinsic

@@ -4,13 +4,12 @@ import gzip
 import json
 import os
 import shutil
-import subprocess
-import sys
 
 import numpy as np
 import pytest
-from distributed import Client, WorkerPlugin
+from distributed import WorkerPlugin
 
+from benchmarks.local_cluster import local_cluster
 from tests.names.sites import CALLS, CDN, queries, tokens, web, write_site
 from tests.processes import free_port
 from tests.support import as_tar, refusal, write, zeekml
@@ -22,22 +21,8 @@ pytestmark = pytest.mark.usefixtures("quick_training")
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    folder, port = tmp_path_factory.mktemp("dask"), free_port()
-    address, local = (
-        f"tcp://127.0.0.1:{port}",
-        ["--host=127.0.0.1", "--no-dashboard", "--dashboard-address=127.0.0.1:0"],
-    )
-    worker = ["worker", address, "--nthreads=1", "--no-nanny", "--memory-limit=0", f"--local-directory={folder}"]
-    commands = [["scheduler", f"--port={port}"], worker, worker]
-    processes = [subprocess.Popen([sys.executable, "-m", "dask", *each, *local], cwd=folder) for each in commands]
-    try:
-        with Client(address, timeout=120, set_as_default=False) as client:
-            client.wait_for_workers(2, timeout=120)
-            yield client
-    finally:
-        for process in processes:
-            process.kill()
-            process.wait()
+    with local_cluster(tmp_path_factory.mktemp("dask"), free_port(), workers=2) as client:
+        yield client
 
 
 @pytest.fixture

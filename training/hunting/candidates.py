@@ -6,6 +6,20 @@ from itertools import product, starmap
 
 import polars as pl
 
+from zeekml.constants import (
+    COMPANY_EXCUSE,
+    KEPT_OPEN_WEIGHT,
+    LEAST_PROBES,
+    LOCAL_WEIGHT,
+    LOOKUP_WEIGHT,
+    NEIGHBOUR_EXCUSE,
+    ODD_PORT_WEIGHT,
+    RELAY_CLIENTS,
+    RELAY_PEERS,
+    ROLE_WEIGHT,
+    ROTATION_PREFIXES,
+    ROTATION_WEIGHT,
+)
 from zeekml.incidents.counting import LISTED
 from zeekml.incidents.naming import Type
 from zeekml.logs.flows import Direction
@@ -32,13 +46,6 @@ SIZES = {
 }
 KINDS = ("is_outbound", "is_internal", "is_inbound", "is_lookup", "is_spread")
 
-_LEAST_PREFIXES, _LEAST_PROBES, _CLIENTS, _MANY = 3, 10, 3, 20
-_ROLE = 0.4  # how much counts of what goes with a host's role
-# How much these count: what stays inside the site or comes from outside, lookups, calls to changing addresses, and
-# time on a port where idle connections are normal.
-_LOCAL, _LOOKUP, _ROTATION, _KEPT_OPEN = 0.4, 0.8, 0.8, 0.3
-# How much a company of hosts and a provider's other addresses excuse, and a port that is used nowhere else adds.
-_COMPANY, _NEIGHBOURS, _ODD_PORT = 2.0, 0.15, 0.25
 
 _ADDRESSES = pl.col("addresses").bitwise_or().over("shared").bitwise_count_ones()
 _DIRECTION, _FLOWS, _SHAPE = pl.col("direction"), pl.col("flows"), pl.col("shape")
@@ -92,11 +99,12 @@ def _with_roles(relations: pl.DataFrame) -> pl.DataFrame:
     A resolver passes its clients' calls on, and a mail relay sends much the same amount to hundreds of places.
     """
     served = relations.filter(_DIRECTION == Direction.INTERNAL, ~IS_PROBE).group_by(*ENDS[2:], "resp_p", "proto").len()
-    relays = served.filter(pl.col("len") >= _CLIENTS).rename(dict(zip(ENDS[2:], ENDS[:2], strict=True)))
+    relays = served.filter(pl.col("len") >= RELAY_CLIENTS).rename(dict(zip(ENDS[2:], ENDS[:2], strict=True)))
     each, alike = pl.col("bytes_sent") / _FLOWS, ("host", "service")
     return relations.join(relays, [*ENDS[:2], "resp_p", "proto"], "left", maintain_order="left").with_columns(
         is_relayed=pl.col("len").is_not_null(),
-        is_usual_size=(pl.col("shared").n_unique().over(alike) >= _MANY) & (each <= 3 * each.median().over(alike)),
+        is_usual_size=(pl.col("shared").n_unique().over(alike) >= RELAY_PEERS)
+        & (each <= 3 * each.median().over(alike)),
     )
 
 
@@ -126,7 +134,7 @@ def _rotations(relations: pl.DataFrame) -> pl.DataFrame:
         )
         # An address that is called far more than the rest is judged as a relation of its own.
         is_like_the_rest = pl.col("flows") <= 4 * _FLOWS.median().over("cell")
-        cells = cells.filter(is_like_the_rest, pl.col("shared").n_unique().over("cell") >= _LEAST_PREFIXES)
+        cells = cells.filter(is_like_the_rest, pl.col("shared").n_unique().over("cell") >= ROTATION_PREFIXES)
         return _spread(cells, Shape.ROTATION, "cell", others=pl.col("others").max(), **means)
 
     # Sizes that straddle a line of one grid share a cell of another.
@@ -143,7 +151,7 @@ def _probes(relations: pl.DataFrame, forgotten: pl.DataFrame) -> pl.DataFrame:
     """Group each host's probes. Calls that fail for many hosts are left out, since that service is probably down."""
     probes = pl.concat([relations.filter(IS_PROBE, pl.col("company") < 1), forgotten], how="diagonal")
     groups = _spread(probes, Shape.PROBES, "side", answered=pl.col("answered").max())
-    return groups.filter(pl.col("targets") >= _LEAST_PROBES)
+    return groups.filter(pl.col("targets") >= LEAST_PROBES)
 
 
 def _sizes() -> dict[str, pl.Expr]:
@@ -154,19 +162,19 @@ def _sizes() -> dict[str, pl.Expr]:
         return pl.when(condition).then(factor).otherwise(1.0)
 
     rarity = (
-        share(_DIRECTION != Direction.OUTBOUND, _LOCAL)
-        * share(pl.col("is_lookup"), _LOOKUP)
-        * share(pl.col("is_relayed"), _ROLE)
-        * share(_SHAPE == Shape.ROTATION, _ROTATION)
-        * (1 + _ODD_PORT * ~pl.col("is_lookup") / (1 + pl.col("port_users")))
-        / (1 + _COMPANY * pl.col("company"))
-        / (1 + _NEIGHBOURS * pl.col("neighbours").log1p())
+        share(_DIRECTION != Direction.OUTBOUND, LOCAL_WEIGHT)
+        * share(pl.col("is_lookup"), LOOKUP_WEIGHT)
+        * share(pl.col("is_relayed"), ROLE_WEIGHT)
+        * share(_SHAPE == Shape.ROTATION, ROTATION_WEIGHT)
+        * (1 + ODD_PORT_WEIGHT * ~pl.col("is_lookup") / (1 + pl.col("port_users")))
+        / (1 + COMPANY_EXCUSE * pl.col("company"))
+        / (1 + NEIGHBOUR_EXCUSE * pl.col("neighbours").log1p())
     )
     is_one, is_internal = _SHAPE == Shape.RELATION, _DIRECTION == Direction.INTERNAL
     sent, received = pl.col("bytes_sent") + 1, pl.col("bytes_received") + 1
     # An implant that has no orders gets a short answer. An updater or a feed gets a long one.
     clockwork = pl.col("alike").sqrt() * pl.col("steady") ** 1.3 / (1 + 0.3 * (received / _FLOWS / 2e4).log1p())
-    idle, usual_size = share(pl.col("is_kept_open"), _KEPT_OPEN), share(pl.col("is_usual_size"), _ROLE)
+    idle, usual_size = share(pl.col("is_kept_open"), KEPT_OPEN_WEIGHT), share(pl.col("is_usual_size"), ROLE_WEIGHT)
     return {
         "persistence": 1.3 * rarity * clockwork * (_CALLED * pl.col("weight") / _FLOWS / 2).log1p(),
         "pace": rarity * clockwork * over("calls", 30) * (_CALLED / 8).clip(0, 1),
@@ -175,6 +183,6 @@ def _sizes() -> dict[str, pl.Expr]:
         "staying": 0.3 * rarity * is_one * over("seconds", 600) * idle,
         "activity": 0.8 * rarity * is_one * over("busy", 100) * (pl.col("seconds") / 7200).clip(0, 1),
         # Some of a busy host's calls always go unanswered.
-        "probing": (_SHAPE == Shape.PROBES) * (pl.col("targets") / (_LEAST_PROBES + pl.col("answered") / 10)).log1p(),
+        "probing": (_SHAPE == Shape.PROBES) * (pl.col("targets") / (LEAST_PROBES + pl.col("answered") / 10)).log1p(),
         "access": 1.2 * (is_one & is_internal & pl.col("is_access")) / (1 + pl.col("others").fill_null(0)),
     }

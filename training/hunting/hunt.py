@@ -7,6 +7,7 @@ from functools import partial
 
 import torch
 
+from zeekml.constants import IMPLANT_LASTS
 from zeekml.errors import ZeekmlError
 from zeekml.incidents.allowlist import Rule
 from zeekml.incidents.lead import Lead
@@ -19,7 +20,6 @@ from zeekml.shards import Shards
 from zeekml.stages import Stages
 from zeekml.summaries.calls import read_calls
 from zeekml.summaries.clock import new_clock
-from zeekml.units import HOUR
 
 from ..calibration import Fitting
 from ..presets import SENSOR
@@ -28,7 +28,6 @@ from .leads import Leads, choose_leads
 from .scoring import score_candidates
 from .totals import Tables, Totals, merge_totals
 
-_LASTS = 3 * HOUR
 # The least score at which each type counts as an implant. Two are higher, since many harmless devices hold a
 # connection to their maker, or send it their data.
 _IMPLANT = {Type.Beacon: 1.0, Type.Long_Connection: 1.3, Type.Unusual_Transfer: 1.3}
@@ -66,4 +65,4 @@ def implants(totals: Tables, rules: tuple[Rule, ...], device: torch.device, seed
 def _is_implant(notice: Notice) -> bool:
     evidence, record = notice.evidence, notice.record
     is_strong = evidence["score"] >= _IMPLANT.get(Type[notice.kind], math.inf)
-    return bool(is_strong and evidence["measures"]["is_outbound"] and record.ended - record.began >= _LASTS)
+    return bool(is_strong and evidence["measures"]["is_outbound"] and record.ended - record.began >= IMPLANT_LASTS)

@@ -6,13 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zeekml.compiled import inline, loop, prefetch_row
+from zeekml.constants import SIZE_TOLERANCE
 from zeekml.incidents.recent_flows import FAILED, FLOWS, RECEIVED, SENT, WHOLE, RecentFlows, add_flow, identify
 from zeekml.logs.flows import Direction, Flows
 from zeekml.logs.named_flows import NAME_WORDS, Namings
 from zeekml.models.kinds import SCORERS
 from zeekml.scoring.findings import REASONS
 from zeekml.summaries.calls import NEW
-from zeekml.summaries.hosts import ALIKE
 from zeekml.tables import AHEAD, Key, Record, Table, claim, expect, find, mix, new_table
 from zeekml.units import MINUTE
 
@@ -203,7 +203,7 @@ def _grant(
 
 @inline
 def _is_marked(record: Record, call: Record) -> bool:
-    is_alike = not record["request"] or abs(call["sent"] - record["request"]) <= ALIKE * record["request"]
+    is_alike = not record["request"] or abs(call["sent"] - record["request"]) <= SIZE_TOLERANCE * record["request"]
     return bool(call["marks"] & record["marks"] and is_alike)
 
 

@@ -7,12 +7,11 @@ further notices are held back and counted in a summary. Each has its own allowan
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
+from zeekml.constants import ALIKE_NOTICES, CROWD_GROWTH
 from zeekml.incidents.incident import Incident
 from zeekml.incidents.notice import Notice, shared_incident
 from zeekml.units import DAY, counted, format_time
 
-_ALIKE = 3  # notices a day of one type about one host, or about one service
-_GROWTH = 25  # a summary is renewed each time its crowd has grown this many times over
 _EXAMPLES = 3
 
 
@@ -65,7 +64,7 @@ class Crowds:
                 -_EXAMPLES:
             ]
             held.append(replace(notice, evidence=notice.evidence | {"summary": shared_incident(name, crowd.began)}))
-            if crowd.held >= _GROWTH * crowd.reported and not (crowd.continuing and notice.number > 1):
+            if crowd.held >= CROWD_GROWTH * crowd.reported and not (crowd.continuing and notice.number > 1):
                 raised.append(_summarise(name, crowd, notice.ts))
         return raised + self._expire(clock), held
 
@@ -96,8 +95,8 @@ def _allowances(notice: Notice, notices_per_day: float) -> dict[str, float]:
     """Return the notice's crowds and their allowances, the narrowest first. If held, it counts in just one."""
     port, kind = notice.service, f"of type {notice.kind}"
     return {
-        f"{kind} about {notice.evidence['host']}": _ALIKE,
-        f"{kind} for calls to {notice.evidence.get('domain', notice.dst)} on {port}": _ALIKE,
+        f"{kind} about {notice.evidence['host']}": ALIKE_NOTICES,
+        f"{kind} for calls to {notice.evidence.get('domain', notice.dst)} on {port}": ALIKE_NOTICES,
         f"{kind} on {port}": 8 + 2 * notices_per_day,
         kind: 16 + 4 * notices_per_day,
     }

@@ -8,7 +8,8 @@ from collections import Counter
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any, NamedTuple
 
-from zeekml.incidents.incident import STRONG, Incident
+from zeekml.constants import STRONG
+from zeekml.incidents.incident import Incident
 from zeekml.incidents.notice import Notice, shared_incident
 from zeekml.units import DAY, format_time
 

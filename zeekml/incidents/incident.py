@@ -4,10 +4,9 @@ from dataclasses import asdict, dataclass, field, replace
 from enum import StrEnum
 from typing import Any
 
+from zeekml.constants import STRONG, VERY_STRONG
 from zeekml.incidents.naming import Type
 
-STRONG = 1.5  # times the threshold
-_VERY_STRONG = 2.5
 # These come after a host has been taken, so they matter more at the same score.
 _LATE_STAGES = (Type.Lateral_Movement, Type.Collection, Type.Unusual_Transfer, Type.Inbound_Session)
 
@@ -61,7 +60,7 @@ def listed(first: list[str], count: int) -> str:
 
 
 def severity_of(kind: Type, score: float) -> Severity:
-    steps = (score >= STRONG) + (score >= _VERY_STRONG) + (kind in _LATE_STAGES)
+    steps = (score >= STRONG) + (score >= VERY_STRONG) + (kind in _LATE_STAGES)
     return list(Severity)[min(steps, Severity.HIGH.rank)]
 
 

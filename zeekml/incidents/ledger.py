@@ -9,30 +9,24 @@ from collections.abc import Collection, Iterator
 import numpy as np
 from numpy.typing import NDArray
 
+from zeekml.constants import SIZE_TOLERANCE
 from zeekml.incidents.counting import CLAIM, FOLLOWERS, JOINED, Tables, count_flows, join_all, new_tables
 from zeekml.incidents.naming import SESSIONS, TRANSFERS, Named, Type
 from zeekml.incidents.recent_flows import FLOWS, RECEIVED, SENT, WHOLE, new_recent_flows
 from zeekml.incidents.tracker import quiet_time
 from zeekml.logs.flows import Direction
-from zeekml.scoring.findings import among, most_observed
+from zeekml.scoring.findings import among, by_measure, most_observed
 from zeekml.summaries.calls import ANSWERED, NEW, PROBE, UNANSWERED, Calls
-from zeekml.summaries.hosts import ALIKE
 from zeekml.summaries.measures import HOST_MEASURES, MEASURES, PLACES, Kind, host_bits
 from zeekml.tables import Table, find
 from zeekml.units import HOUR, MINUTE
 
 _PACE, _LEAST_REACH, _MOST_REACH = 8, 5.0, 6 * HOUR  # a pause of so many mean gaps ends a run of marked flows
 _INSIDE_REACH = 2 * MINUTE  # inside the site, few other flows are marked
-
-
-def _by_measure(values: dict[str, int], otherwise: int) -> NDArray[np.int64]:
-    return np.array([*(values.get(measure.name, otherwise) for measure in MEASURES), otherwise])  # the last is for none
-
-
 _SPREAD = {measure.name: host_bits(measure.name) for measure in HOST_MEASURES if measure.is_spread}
-_MARKS = _by_measure(_SPREAD | dict.fromkeys(("probed_hosts", "probed_ports", "new_services"), PROBE), 0)
+_MARKS = by_measure(_SPREAD | dict.fromkeys(("probed_hosts", "probed_ports", "new_services"), PROBE), 0)
 _COUNTS = {measure.name: FLOWS for measure in MEASURES if measure.kind in (Kind.RATE, Kind.RHYTHM, Kind.PROBING)}
-_AMOUNTS = _by_measure(_COUNTS | {"lookups": FLOWS, "sent": SENT, "sent_hour": SENT, "received": RECEIVED}, -1)
+_AMOUNTS = by_measure(_COUNTS | {"lookups": FLOWS, "sent": SENT, "sent_hour": SENT, "received": RECEIVED}, -1)
 _BRIEF = among(*(measure.name for measure in MEASURES if measure.kind == Kind.RATE and measure.span <= HOUR))
 _FROM_ANYONE = among("route_flows"), among("route_failures")
 
@@ -100,7 +94,7 @@ class Ledger:
         is_alike &= (found["port"] == flow["resp_p"]) & (found["proto"] == flow["proto"]) | (not inbound)
         if request := record["request"]:
             sent, flows = (found["totals"][:, WHOLE, amount] for amount in (SENT, FLOWS))
-            is_alike &= np.abs(sent - request * flows) <= ALIKE * request * flows
+            is_alike &= np.abs(sent - request * flows) <= SIZE_TOLERANCE * request * flows
         is_own = (found["key"] == call["relation"]) & (is_alike | (not inbound))
         found = found.compress((is_alike & (found["began"][:, streak] > record["ended"])) | is_own)
         found = found.take(np.lexsort((found["key"], found["began"][:, streak])))

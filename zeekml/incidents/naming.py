@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from zeekml.constants import LARGE_TRANSFER, SMALL_TRANSFER, SUDDEN_CALLS
 from zeekml.logs.flows import Direction
 from zeekml.scoring.findings import Findings, among, most_observed
 from zeekml.summaries.measures import MEASURES, Kind
@@ -28,11 +29,9 @@ class Type(IntEnum):
 CALLS = (Type.Beacon, Type.Flood, Type.Other)
 TRANSFERS = (Type.Unusual_Transfer, Type.Collection)
 SESSIONS = (*TRANSFERS, Type.Long_Connection, Type.Lateral_Movement, Type.Inbound_Session)
-_IS_SPREAD = np.array([*(measure.is_spread for measure in MEASURES), False])  # the last is for no measure
+_IS_SPREAD = among(*(measure.name for measure in MEASURES if measure.is_spread))
 _SENDS = among("sent", "sent_hour", "uploads")
 _SHORT_RATES = among("burst", "flows_minute", "flows_hour", "rush", "route_flows", "route_failures")
-_SUDDEN = 20  # calls
-_SMALL_TRANSFER, _LARGE_TRANSFER = 1e6, 1e8  # bytes that any connection, and a remote desktop, may send in passing
 
 
 class Named(NamedTuple):
@@ -55,13 +54,13 @@ def name_findings(findings: Findings) -> Named:
     is_sending = (
         (mass[Kind.SENDING] >= mass[Kind.FETCHING])
         & (mass[Kind.SENDING] >= mass[Kind.STAYING] / 3)
-        & (sent >= _SMALL_TRANSFER)
+        & (sent >= SMALL_TRANSFER)
     )
     # Most of the relation's calls came just now, whatever went before.
-    is_sudden = most_observed(found, _SHORT_RATES) >= np.maximum(facts["flows"] / 2, _SUDDEN)
+    is_sudden = most_observed(found, _SHORT_RATES) >= np.maximum(facts["flows"] / 2, SUDDEN_CALLS)
     is_dense = (mass[Kind.RATE] > 3 * mass[Kind.RHYTHM]) | inbound | (facts["age"] < 2 * facts["flows"])
     is_fast = _SHORT_RATES.take(found["measures"].T[:3]).any(0) & (is_dense | is_sudden)
-    is_access = (calls["is_access"] & ~facts["is_familiar"] | (mass[Kind.ACCESS] > 0)) & (sent < _LARGE_TRANSFER)
+    is_access = (calls["is_access"] & ~facts["is_familiar"] | (mass[Kind.ACCESS] > 0)) & (sent < LARGE_TRANSFER)
     cases = (
         (calls["is_query"] & ~is_fast, Type.Other),
         (mass[Kind.PROBING] > np.maximum(calling, session), Type.Scan),
@@ -70,7 +69,7 @@ def name_findings(findings: Findings) -> Named:
         ((calling > session) & ~inbound & (facts["own_hours"] == 0), Type.Beacon),
         ((calling > session) & ~inbound & (mass[Kind.RHYTHM] > mass[Kind.RATE]) & ~calls["is_lookup"], Type.Beacon),
         (calling > session, Type.Other),
-        (calls["is_lookup"] & (sent < _SMALL_TRANSFER) & (mass[Kind.STAYING] <= moving / 2), Type.Other),
+        (calls["is_lookup"] & (sent < SMALL_TRANSFER) & (mass[Kind.STAYING] <= moving / 2), Type.Other),
         (internal & (mass[Kind.FETCHING] > session / 2), Type.Collection),
         (is_access & inbound, Type.Inbound_Session),
         (is_access & internal, Type.Lateral_Movement),

@@ -10,17 +10,15 @@ from typing import Any, NamedTuple
 
 import networkx as nx
 
+from zeekml.constants import LONGEST_STORY_PAUSE, STORY_REPEATS, STORY_STAGES
 from zeekml.incidents.incident import Incident, Severity
 from zeekml.incidents.ledger import Ledger
 from zeekml.incidents.naming import CALLS, Type
 from zeekml.incidents.notice import STORY, Notice, shared_incident
 from zeekml.incidents.write_up import incident_key, read_record
-from zeekml.units import DAY, MINUTE, format_duration
+from zeekml.units import MINUTE, format_duration
 
-_LONGEST_PAUSE = DAY  # between one incident's end and the next one's beginning
 _MAX_KEPT, _MAX_TOLD = 2000, 20  # incidents kept in case another follows, and those that a message names
-_STAGES = 3  # so many types of incident are more than chance
-_REPEATS = 0.25  # how much a further incident of the same type adds to a score
 _SUMS = ("flows", "failed_flows", "bytes_sent", "bytes_received")
 
 
@@ -56,11 +54,11 @@ def join_chapters(chapters: Iterable[Chapter]) -> list[list[Chapter]]:
     for own in by_host.values():
         until = -math.inf
         for earlier, later in pairwise(own):
-            if later.record.began <= (until := max(until, earlier.record.ended + _LONGEST_PAUSE)):
+            if later.record.began <= (until := max(until, earlier.record.ended + LONGEST_STORY_PAUSE)):
                 links.union(earlier.incident, later.incident)
     for move in ordered.values():
         for later in by_host.get(move.reached, ()):
-            if move.record.began <= later.record.began <= move.record.ended + _LONGEST_PAUSE:
+            if move.record.began <= later.record.began <= move.record.ended + LONGEST_STORY_PAUSE:
                 links.union(move.incident, later.incident)
     groups = defaultdict[str, list[Chapter]](list)
     for incident, chapter in ordered.items():
@@ -86,7 +84,7 @@ def joint_score(incidents: Iterable[tuple[str, float]]) -> float:
     for kind, score in incidents:
         by_kind[kind].append(score**2)
     strongest = [heapq.nlargest(3, squares) for squares in by_kind.values()]
-    return math.sqrt(sum(first + _REPEATS * sum(others) for first, *others in strongest))
+    return math.sqrt(sum(first + STORY_REPEATS * sum(others) for first, *others in strongest))
 
 
 def tell_story(group: list[Chapter]) -> Notice:
@@ -94,7 +92,7 @@ def tell_story(group: list[Chapter]) -> Notice:
     hosts = list(dict.fromkeys(record.host for record in records))
     worst = max(record.severity.rank for record in records)
     kinds = len({each.kind for each in group})
-    signs = (kinds > 1) + (kinds >= _STAGES or len(hosts) > 1)
+    signs = (kinds > 1) + (kinds >= STORY_STAGES or len(hosts) > 1)
     severity = list(Severity)[min(worst + signs, Severity.CRITICAL.rank if signs == 2 else Severity.HIGH.rank)]
     sums: dict[str, Any] = {name: sum(getattr(each, name) for each in records) for name in _SUMS}
     record = Incident(
@@ -140,7 +138,7 @@ class Stories:
         groups = [
             group
             for group in self._groups()
-            if max(each.record.ended for each in group) >= notice.ts - 2 * _LONGEST_PAUSE
+            if max(each.record.ended for each in group) >= notice.ts - 2 * LONGEST_STORY_PAUSE
         ]
         kept = sorted(chain.from_iterable(groups), key=lambda each: each.raised)[-_MAX_KEPT:]
         self._chapters = {each.incident: each for each in kept}

@@ -4,22 +4,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zeekml.compiled import inline, loop
-from zeekml.incidents.incident import STRONG
+from zeekml.constants import (
+    OTHER_INCIDENTS,
+    OTHER_SCORERS,
+    QUIET,
+    QUIET_BEACON,
+    STRONG,
+    SUPPORT_LASTS,
+    SUPPORTS_FROM,
+    WORSE,
+    WORSE_AFTER,
+    WORSE_AGAIN,
+)
 from zeekml.incidents.naming import CALLS, SESSIONS, TRANSFERS, Named, Type
 from zeekml.logs.flows import Direction, Flows
 from zeekml.models.kinds import SCORERS
 from zeekml.summaries.measures import host_bits
 from zeekml.tables import Key, Record, Table, claim, find, mix, new_table
-from zeekml.units import DAY, HOUR, MINUTE
+from zeekml.units import DAY
 
-QUIET = 6 * HOUR  # an incident ends after this long with no finding
-_QUIET_BEACON = 26 * HOUR  # a slow one is silent for longer
-# An incident is raised again once its score has grown so many times over, or it has turned into a flood or a theft.
-_WORSE, _WORSE_AGAIN, _WORSE_AFTER = 2.0, 3.0, 10 * MINUTE
-# Surprises add as squares. The strongest counts in full, and the rest for this much, since they are seldom independent.
-OTHER_SCORERS, _OTHER_INCIDENTS = 0.25, 0.25
-_SUPPORTERS, _SUPPORT_LASTS = 3, 3 * HOUR
-_SUPPORTS_FROM = 0.7  # of the threshold; a busy host always has weaker incidents
+_SUPPORTERS = 3
 
 # Saved incidents are found by these numbers, with the host, the pair or the local service that each is about.
 _SCAN, _CALLS, _SESSION, _INBOUND_FLOOD, _SPREAD = 0, 1, 3, 4, 16
@@ -105,11 +109,11 @@ def _track(
             own = best**2 + OTHER_SCORERS * (squares - best**2)
             host = hosts[claim(hosts, call["host"], seed, False)]
             support, step["supporters"] = _add_to_host(
-                host, key, min(own, threshold**2) - (_SUPPORTS_FROM * threshold) ** 2, clock
+                host, key, min(own, threshold**2) - (SUPPORTS_FROM * threshold) ** 2, clock
             )
-            step["score"] = np.sqrt(own + _OTHER_INCIDENTS * support)
+            step["score"] = np.sqrt(own + OTHER_INCIDENTS * support)
             is_due = step["score"] >= threshold and not incident["quiet_until"]
-            if incident["quiet_until"] and clock >= incident["told_at"] + _WORSE_AFTER:
+            if incident["quiet_until"] and clock >= incident["told_at"] + WORSE_AFTER:
                 step["is_worse"] = _is_worse(incident, finding, call, kind, step["score"], threshold)
             if is_due or step["is_worse"]:
                 incident["type"] = kind
@@ -126,7 +130,7 @@ def _track(
 @inline
 def _is_worse(incident: Record, finding: Record, call: Record, kind: int, score: float, threshold: float) -> bool:
     if kind == incident["type"]:
-        times = _WORSE if incident["notices"] == 1 else _WORSE_AGAIN
+        times = WORSE if incident["notices"] == 1 else WORSE_AGAIN
         return bool(0 < times * incident["told_score"] <= score)
     if kind == Type.Flood.value:
         return bool(finding["is_burst"] and finding["surprise"] >= threshold and not call["is_lookup"])
@@ -162,7 +166,7 @@ def _is_another_port(incident: Record, call: Record) -> bool:
 
 @inline
 def quiet_time(kind: int) -> float:
-    return _QUIET_BEACON if kind == Type.Beacon.value else QUIET
+    return QUIET_BEACON if kind == Type.Beacon.value else QUIET
 
 
 @inline
@@ -206,7 +210,7 @@ def _add_to_host(host: Record, key: Key, squared: float, clock: float) -> tuple[
     keys, times, scores = host["incidents"], host["times"], host["scores"]
     host["worth"] = clock + 1
     for place in range(_SUPPORTERS):
-        if keys[place] == key or abs(clock - times[place]) > _SUPPORT_LASTS:
+        if keys[place] == key or abs(clock - times[place]) > SUPPORT_LASTS:
             keys[place], scores[place] = 0, 0
     weakest = scores.argmin()
     if squared > scores[weakest]:

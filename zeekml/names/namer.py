@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zeekml.compiled import inline, loop
+from zeekml.constants import ANSWER_LASTS, ASKED_LATELY, CHATTER, LEASE_LASTS, RESOLVER_DOMAINS, ROOMY_NAME_BYTES
 from zeekml.logs.flows import Flows, ends, join
 from zeekml.logs.named_flows import HOST_NAME_WORDS, NAME_WORDS, NAMING, QUERY_AMOUNTS, Evidence, Namings, with_names
 from zeekml.names.facts import FACT, Kind, uid_keys
@@ -14,13 +15,7 @@ from zeekml.units import DAY, HOUR
 
 _MAX_WAITING = 500_000  # facts that are ahead of the flows
 _KEPT_ANSWERS = 3  # for one host and address
-_ANSWER_LASTS, _LEASE_LASTS, _ASKED_LATELY = 3 * DAY, 8 * DAY, 12 * HOUR
 _SKEW = 1.0  # seconds by which a fact may seem to come after the flow that it is about
-# A server that has answered for so many domains is a resolver, and not one that an implant was told to ask.
-# A local or a well-known one needs to have answered only once.
-_RESOLVER_DOMAINS = 3
-_ROUTINE = 0.02  # how much a routine lookup counts
-_ROOMY = 25.0  # bytes; an address's name that could carry this much counts in full
 _LED, _CALLED, _SERVED = (np.uint64(salt) for salt in (1, 2, 3))
 
 
@@ -84,7 +79,7 @@ def _name_flows(
             fact = facts[done]
             done += 1
             if fact["kind"] == Kind.LEASE.value:
-                _note_lease(parties[_touch(parties, _key(fact["host"]), seed, fact["ts"] + _LEASE_LASTS)], fact)
+                _note_lease(parties[_touch(parties, _key(fact["host"]), seed, fact["ts"] + LEASE_LASTS)], fact)
                 continue
             text = texts[_touch(texts, fact["key"], seed, fact["ts"])]
             text["domain"] = fact["domain"]
@@ -141,7 +136,7 @@ def _name_peer(
         return connection["name"]
     asks_since = parties[_look_up(parties, host, seed)]["asks_since"]
     anyones = answers[_look_up(answers, peer, seed)]
-    naming["is_unresolved"] = 0 < asks_since < start - HOUR and anyones["worth"] < start - _ANSWER_LASTS
+    naming["is_unresolved"] = 0 < asks_since < start - HOUR and anyones["worth"] < start - ANSWER_LASTS
     if connection["name"]:
         domain = texts[_look_up(texts, connection["name"], seed)]["domain"]
         if _has_led(links, parties, seed, domain, peer, start):
@@ -150,7 +145,7 @@ def _name_peer(
     # A sensor outside the resolver sees only that resolver's lookups.
     entry = answers[_look_up(answers, mix(host, peer), seed)] if asks_since else anyones
     for place in range(_KEPT_ANSWERS):
-        if entry["names"][place] and start - _ANSWER_LASTS < entry["times"][place] <= start + _SKEW:
+        if entry["names"][place] and start - ANSWER_LASTS < entry["times"][place] <= start + _SKEW:
             if _is_resolver(parties, seed, entry["servers"][place]):
                 naming["evidence"] = Evidence.RESOLVED.value
             return entry["names"][place]
@@ -164,8 +159,8 @@ def _note_query(links: Table, asked: Table, parties: Table, seed: Key, connectio
     asker["asks_since"] = asker["asks_since"] or ts
     if fact["is_answered"] and domain:
         is_first = _is_first(links, mix(mix(_SERVED, server), domain), seed, ts)
-        credit = _RESOLVER_DOMAINS if fact["is_known_server"] else 1
-        parties[_touch(parties, server, seed, ts + _ANSWER_LASTS)]["domains"] += credit * is_first
+        credit = RESOLVER_DOMAINS if fact["is_known_server"] else 1
+        parties[_touch(parties, server, seed, ts + ANSWER_LASTS)]["domains"] += credit * is_first
     if fact["is_failed"] and fact["is_bare"] and domain:
         connection["dead_domains"] += _is_first(asked, mix(host, ~domain), seed, ts)
     # The domain that most of the connection's queries are about is found by Boyer and Moore's vote.
@@ -182,12 +177,12 @@ def _note_query(links: Table, asked: Table, parties: Table, seed: Key, connectio
     called = max(
         links[_look_up(links, by_anyone, seed)]["worth"], links[_look_up(links, mix(by_anyone, host), seed)]["worth"]
     )
-    is_cdn = is_ordinary and called > ts - DAY and fact["information"] < 2 * _ROOMY
+    is_cdn = is_ordinary and called > ts - DAY and fact["information"] < 2 * ROOMY_NAME_BYTES
     connection["is_routine"], weight = fact["is_routine"] or is_cdn, 1.0
     if fact["is_routine"]:
-        weight = _ROUTINE**2  # a scanner or a mail server makes them all day
+        weight = CHATTER**2  # a scanner or a mail server makes them all day
     elif is_ordinary:
-        weight = _ROUTINE if is_cdn else min(max((fact["information"] / _ROOMY) ** 2, _ROUTINE), 1.0)
+        weight = CHATTER if is_cdn else min(max((fact["information"] / ROOMY_NAME_BYTES) ** 2, CHATTER), 1.0)
     weight *= _is_first(asked, mix(host, fact["key"]), seed, ts)
     connection["name"] = fact["key"]
     connection["own_queries"] += 1
@@ -210,7 +205,7 @@ def _note_claim(links: Table, parties: Table, seed: Key, connection: Record, fac
 @inline
 def _has_led(links: Table, parties: Table, seed: Key, domain: Key, address: Key, time: float) -> bool:
     link = links[_look_up(links, mix(mix(_LED, domain), address), seed)]
-    return bool(link["worth"] > time - _ANSWER_LASTS and _is_resolver(parties, seed, link["server"]))
+    return bool(link["worth"] > time - ANSWER_LASTS and _is_resolver(parties, seed, link["server"]))
 
 
 @inline
@@ -221,7 +216,7 @@ def _note_answer(answers: Table, links: Table, seed: Key, fact: Record) -> None:
         entry = answers[_touch(answers, key, seed, ts)]
         names, servers, times = entry["names"], entry["servers"], entry["times"]
         # The latest comes first. Asking again for the same name keeps the earlier time, which a long flow may need.
-        if names[0] != fact["key"] or ts - times[0] > _ANSWER_LASTS / 3:
+        if names[0] != fact["key"] or ts - times[0] > ANSWER_LASTS / 3:
             for place in range(_KEPT_ANSWERS - 1, 0, -1):
                 names[place], servers[place], times[place] = names[place - 1], servers[place - 1], times[place - 1]
             names[0], times[0] = fact["key"], ts
@@ -230,7 +225,7 @@ def _note_answer(answers: Table, links: Table, seed: Key, fact: Record) -> None:
 
 @inline
 def _note_lease(party: Record, fact: Record) -> None:
-    is_vacant = not party["machine"] or fact["ts"] > party["leased"] + _LEASE_LASTS
+    is_vacant = not party["machine"] or fact["ts"] > party["leased"] + LEASE_LASTS
     if fact["uid"] or is_vacant:
         if fact["name"][0] or fact["uid"] != party["machine"]:
             _copy(fact["name"], party["name"])
@@ -240,7 +235,7 @@ def _note_lease(party: Record, fact: Record) -> None:
 @inline
 def _read_lease(parties: Table, seed: Key, address: Record, start: float, name: NDArray[np.uint64]) -> Key:
     party = parties[_look_up(parties, _key(address), seed)]
-    if not party["leased"] or start > party["leased"] + _LEASE_LASTS:
+    if not party["leased"] or start > party["leased"] + LEASE_LASTS:
         return np.uint64(0)
     _copy(party["name"], name)
     return party["machine"]
@@ -248,7 +243,7 @@ def _read_lease(parties: Table, seed: Key, address: Record, start: float, name: 
 
 @inline
 def _is_resolver(parties: Table, seed: Key, server: Key) -> bool:
-    return bool(parties[_look_up(parties, server, seed)]["domains"] >= _RESOLVER_DOMAINS)
+    return bool(parties[_look_up(parties, server, seed)]["domains"] >= RESOLVER_DOMAINS)
 
 
 @inline
@@ -273,7 +268,7 @@ def _touch(table: Table, key: Key, seed: Key, ts: float) -> int:
 @inline
 def _is_first(table: Table, key: Key, seed: Key, ts: float) -> bool:
     entry = table[claim(table, key, seed, False)]
-    is_first: bool = not entry["worth"] or abs(ts - entry["worth"]) > _ASKED_LATELY
+    is_first: bool = not entry["worth"] or abs(ts - entry["worth"]) > ASKED_LATELY
     entry["worth"] = ts + 1
     return is_first
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from datetime import UTC, datetime
 from typing import Any
 
+from zeekml.constants import QUIET
 from zeekml.incidents.notice import Notice
-from zeekml.incidents.tracker import QUIET
 from zeekml.logs.zeek_tsv import UNSET_FIELD, escape, footer, header
 
 _TYPES = {

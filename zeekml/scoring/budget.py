@@ -5,17 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from zeekml.constants import CHANCE_NOTICES, FALSE_NOTICE_DECAY, HOSTS_PER_DAILY_NOTICE
 from zeekml.errors import ZeekmlError
 
-THRESHOLDS = tuple(round(0.6 + 0.05 * step, 2) for step in range(29))  # to 2
-_HOSTS_PER_DAILY_NOTICE = 250
-# Harmless incidents thin out about this fast as the threshold rises. It stands in where a replay saw too few.
-_DECAY = 6.0
-_CHANCE_NOTICES = 3  # so few say nothing of the rate, however short the log
+THRESHOLDS = tuple(round(0.6 + 0.05 * step, 2) for step in range(29))  # from 0.6 to 2
 
 
 def default_notices_per_day(hosts: int) -> float:
-    return 1 + hosts // _HOSTS_PER_DAILY_NOTICE
+    return 1 + hosts // HOSTS_PER_DAILY_NOTICE
 
 
 @dataclass(frozen=True)
@@ -43,15 +40,15 @@ class Budget:
     def expected_range(self) -> tuple[float, float]:
         """Notices a day, at about 95%: the square root of a Poisson count has a standard deviation of one half."""
         count = self.counts[self._place]
-        recurring = max(count - self.worst_host[self._place] - _CHANCE_NOTICES, 0)
+        recurring = max(count - self.worst_host[self._place] - CHANCE_NOTICES, 0)
         return max(recurring**0.5 - 0.98, 0) ** 2 / self.days, ((count + 1) ** 0.5 + 0.98) ** 2 / self.days
 
     @property
     def _place(self) -> int:
         """The lowest threshold at which neither the replay nor a typical network would go over the budget."""
-        typical = default_notices_per_day(self.hosts) * np.exp(-_DECAY * (np.array(THRESHOLDS) - 1))
-        # A host's many notices, and what even the highest threshold reports, may be attacks, and must not blind it.
+        typical = default_notices_per_day(self.hosts) * np.exp(-FALSE_NOTICE_DECAY * (np.array(THRESHOLDS) - 1))
+        # A host's many notices, and what even the highest threshold reports, may be attacks, so they do not count.
         counts = np.subtract(self.counts, self.worst_host)
-        replayed = (counts - counts[-1] - _CHANCE_NOTICES) / self.days
+        replayed = (counts - counts[-1] - CHANCE_NOTICES) / self.days
         over = np.flatnonzero(np.maximum(typical, replayed) > self.notices_per_day)
         return min(int(over.max(initial=-1)) + 1, len(THRESHOLDS) - 1)

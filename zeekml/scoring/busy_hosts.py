@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zeekml.baseline.baseline import find_sorted
-from zeekml.scoring.findings import NOTABLE, Findings
+from zeekml.constants import NOTABLE
+from zeekml.scoring.findings import Findings
 from zeekml.summaries.measures import Kind
 
 

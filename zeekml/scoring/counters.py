@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from zeekml.compiled import loop
+from zeekml.constants import FAMILIAR_LEEWAY, FASTEST_BEACON, NOTABLE, RETRY_LEEWAY
 from zeekml.logs.flows import Direction
 from zeekml.models.kinds import COUNTERS
-from zeekml.scoring.findings import NOTABLE, Rows, Scored, one_excess, write_findings
+from zeekml.scoring.findings import Rows, Scored, one_excess, write_findings
 from zeekml.summaries.measures import PLACES
 from zeekml.summaries.summariser import Summaries
 from zeekml.tables import Table
@@ -54,9 +55,6 @@ _MEMBERS = np.array([[group in groups.split() for _, _, groups in _COUNTERS] for
 _APPLIES = np.array([[way in group.directions for group in GROUPS.values()] for way in Direction])
 _IS_BURST = np.array([group.is_burst for group in GROUPS.values()])
 _FLOOD, _BEACON = map(list(GROUPS).index, ("flood", "beacon"))
-# Times a rate's unit. Outsiders probe all day, and programs retry a service that they know, or call it in bursts.
-_RETRIES, _FAMILIAR = 10, 2
-_BEACON_BURST = 6
 _COUNT, _BURST = len(GROUPS), PLACES["burst"]
 
 
@@ -88,7 +86,7 @@ def _surprises(calls: Table, all_facts: Table, observed: Rows, usual: Rows, erro
         is_retry = facts["failed_share"] > 0.5 and (
             call["direction"] == Direction.INBOUND.value or facts["is_familiar"]
         )
-        leeway = _RETRIES if is_retry else _FAMILIAR if facts["is_familiar"] and not call["is_access"] else 1
+        leeway = RETRY_LEEWAY if is_retry else FAMILIAR_LEEWAY if facts["is_familiar"] and not call["is_access"] else 1
         by_group[row] = 0
         for place in range(len(_MEASURES)):
             unit = _UNITS[place] * np.float32(leeway if _MEMBERS[_FLOOD, place] else 1)
@@ -96,7 +94,7 @@ def _surprises(calls: Table, all_facts: Table, observed: Rows, usual: Rows, erro
             for group in range(_COUNT if error else 0):
                 by_group[row, group] += error**2 * _MEMBERS[group, place]
         # Calling a familiar service over and over is polling, and calling many times a second is a flood.
-        by_group[row, _BEACON] *= facts["is_new_route"] and observed[row, _BURST] < _BEACON_BURST
+        by_group[row, _BEACON] *= facts["is_new_route"] and observed[row, _BURST] < FASTEST_BEACON
         for group in range(_COUNT):
             by_group[row, group] = (
                 np.sqrt(by_group[row, group]) * _APPLIES[call["direction"], group] / errors_of_one[group]

@@ -1,8 +1,8 @@
 """What every scorer gives: its surprise at a summary, with the reasons as observed against usual."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -17,7 +17,6 @@ from zeekml.tables import Table
 
 Rows = NDArray[np.float32]
 
-NOTABLE = 0.5  # a lesser surprise is no finding
 REASONS = 4
 FINDING = np.dtype(
     [
@@ -98,9 +97,13 @@ def length(errors: NDArray[np.float32]) -> NDArray[np.float32]:
     return lengths
 
 
+def by_measure[Value](values: Mapping[str, Value], otherwise: Value) -> NDArray[Any]:
+    """Return a value for each of MEASURES. The last place is for no measure."""
+    return np.array([*(values.get(measure.name, otherwise) for measure in MEASURES), otherwise])
+
+
 def among(*names: str) -> NDArray[np.bool_]:
-    """Return whether each of MEASURES is one of these. The last place is for no measure."""
-    return np.array([*(measure.name in names for measure in MEASURES), False])
+    return by_measure(dict.fromkeys(names, True), False)
 
 
 @loop

@@ -6,8 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zeekml.baseline.baseline import HostBaseline
+from zeekml.constants import NOTABLE
 from zeekml.models.detector import Detector
-from zeekml.scoring.findings import NOTABLE, Scored, excess, length, write_findings
+from zeekml.scoring.findings import Scored, excess, length, write_findings
 from zeekml.summaries.measures import HOST_MEASURES, PLACES, Kind
 from zeekml.summaries.summariser import Summaries
 from zeekml.tables import distinct, hash_rows

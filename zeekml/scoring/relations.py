@@ -6,10 +6,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zeekml.compiled import inline, loop
+from zeekml.constants import (
+    CLOCKWORK_WEIGHT,
+    CLOSED_PORT_WEIGHT,
+    DAILY_CALL_EXCESS,
+    DOWNLOAD_LEEWAY,
+    FIRST_ACCESS_EXCESS,
+    FULLY_NEW_FROM,
+    KEPT_OPEN_LEEWAY,
+    KNOWN_RUSH_LEEWAY,
+    LOOKUP_LEEWAY,
+    NEW_PEER_EXCESS,
+    NEW_PORT_EXCESS,
+    NOTABLE,
+    PUBLIC_WEIGHT,
+)
 from zeekml.logs.flows import Direction
 from zeekml.models.detector import Detector
 from zeekml.models.kinds import SOVAE
-from zeekml.scoring.findings import NOTABLE, Rows, Scored, length, one_excess, write_findings
+from zeekml.scoring.findings import Rows, Scored, length, one_excess, write_findings
 from zeekml.summaries.measures import BY_NAME, MEASURES, PLACES
 from zeekml.summaries.summariser import Summaries
 from zeekml.tables import Record, Table, distinct, hash_rows
@@ -25,15 +40,6 @@ NEED_NAMES = (*BY_NAME, "is_unresolved")
 
 _MEASURES = np.array([PLACES[name] for name in (*SIZES, *_ACCESS)])
 _UNITS = np.array([MEASURES[PLACES[name]].unit for name in SIZES], np.float32)
-# Times the unit: for time connected where that is usual, for bytes from outside, for bytes sent in DNS names, and for
-# bursts of calls to a service that the host knows.
-_IDLE, _DOWNLOADS, _NAMES, _KNOWN = 300, 1e5, 0.02, 2
-_CLOCKWORK = 1.5  # the weight of calls that are both steady and alike
-_DAILY = 2.1  # the excess of steady hours that one call a day reaches, as checks for updates do
-_PUBLIC, _KNOCKING = 0.6, 0.3  # the weights of outsiders' calls to a public service and to a closed port
-# Inputs are in natural-log units, and these are worth as much as being e to this power times too large.
-_FIRST_ACCESS, _NEW_PEER, _NEW_PORT = 3.0, 1.0, 2.0
-_FULLY_NEW_FROM = 3.5  # the length of the sizes; tiny new relations come and go all day
 SCALE = 8.0  # the decoders rebuild values up to this
 _STEPS = 8  # in each log unit; inputs are rounded, so that summaries which are alike are scored once
 _COUNTS, _RUSH, _STEADY_HOURS, _ALIKE, _STEADY, _SECONDS, _SENT, _RECEIVED = map(
@@ -56,28 +62,28 @@ def _fill_inputs(calls: Table, all_facts: Table, observed: Rows, usual: Rows, in
         is_failing, squares = facts["failed_share"] > 0.5, 0.0
         _fill_units(call, facts, sizes)
         # Bots make these calls all day.
-        weight = _PUBLIC if facts["shared_hours"] else _KNOCKING if is_failing else 1.0
+        weight = PUBLIC_WEIGHT if facts["shared_hours"] else CLOSED_PORT_WEIGHT if is_failing else 1.0
         for place in range(len(sizes)):
             sizes[place] = one_excess(observed[row, _MEASURES[place]], usual[row, _MEASURES[place]], sizes[place])
             if call["direction"] == Direction.INBOUND.value and place < len(_CALLS):
                 sizes[place] *= weight
             squares += sizes[place] ** 2
             inputs[row, place] = _rounded(sizes[place])
-        access = _FIRST_ACCESS / 3 if facts["may_have_moved"] else _FIRST_ACCESS
+        access = FIRST_ACCESS_EXCESS / 3 if facts["may_have_moved"] else FIRST_ACCESS_EXCESS
         # A person's calls may be steady and alike now and then. A program's nearly all are.
         regular = min(observed[row, _MEASURES[_STEADY]], observed[row, _MEASURES[_ALIKE]])
         share = min(regular / max(observed[row, _MEASURES[_COUNTS]], 1.0), 1.0)
-        rhythm = max(min(sizes[_STEADY], sizes[_ALIKE]), 2 * (sizes[_STEADY_HOURS] - _DAILY))
-        large = min(np.sqrt(squares) / _FULLY_NEW_FROM, 1.0)
+        rhythm = max(min(sizes[_STEADY], sizes[_ALIKE]), 2 * (sizes[_STEADY_HOURS] - DAILY_CALL_EXCESS))
+        large = min(np.sqrt(squares) / FULLY_NEW_FROM, 1.0)
         # A new port matters less if Zeek knows the protocol that is spoken on it.
-        new_port = large * (_NEW_PORT / 2 if call["is_recognised"] else _NEW_PORT)
+        new_port = large * (NEW_PORT_EXCESS / 2 if call["is_recognised"] else NEW_PORT_EXCESS)
         outbound = call["direction"] == Direction.OUTBOUND.value
         others = (
             access * observed[row, _MEASURES[-2]],
             access * observed[row, _MEASURES[-1]],
-            _CLOCKWORK * rhythm * share,
-            large * _NEW_PEER / (1 + facts["own_hours"]),
-            large * _NEW_PEER / (1 + facts["shared_hours"]),
+            CLOCKWORK_WEIGHT * rhythm * share,
+            large * NEW_PEER_EXCESS / (1 + facts["own_hours"]),
+            large * NEW_PEER_EXCESS / (1 + facts["shared_hours"]),
             new_port / (1 + facts["host_service_hours"]),
             new_port / (1 + facts["service_hours"]),
             1.0 * outbound,
@@ -96,10 +102,10 @@ def _fill_inputs(calls: Table, all_facts: Table, observed: Rows, usual: Rows, in
 def _fill_units(call: Record, facts: Record, units: Rows) -> None:
     for place in range(len(_UNITS)):
         units[place] = _UNITS[place]
-    units[_SECONDS] *= _IDLE if call["is_kept_open"] else 1
-    units[_RECEIVED] *= 1 if call["direction"] == Direction.INTERNAL.value or call["is_access"] else _DOWNLOADS
-    units[_SENT] *= _NAMES if call["is_lookup"] else 1
-    units[_RUSH] *= _KNOWN if facts["own_hours"] and not call["is_access"] else 1
+    units[_SECONDS] *= KEPT_OPEN_LEEWAY if call["is_kept_open"] else 1
+    units[_RECEIVED] *= 1 if call["direction"] == Direction.INTERNAL.value or call["is_access"] else DOWNLOAD_LEEWAY
+    units[_SENT] *= LOOKUP_LEEWAY if call["is_lookup"] else 1
+    units[_RUSH] *= KNOWN_RUSH_LEEWAY if facts["own_hours"] and not call["is_access"] else 1
 
 
 @inline

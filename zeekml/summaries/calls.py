@@ -10,13 +10,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zeekml.compiled import inline, loop
+from zeekml.constants import CHATTER, CONFERENCE_WEIGHT, DOWNLOAD_BYTES, FASTEST_CONFERENCE, KNOCK_BYTES
 from zeekml.logs.flows import FLOW, Direction, Flows, Proto, State
 from zeekml.logs.locality import Locality
 from zeekml.logs.named_flows import QUERY_AMOUNTS, Evidence, Namings, has_names, namings_of, without_names
 from zeekml.summaries.clock import MAX_STEP, tick
 from zeekml.summaries.domain_keys import at_usual_addresses, key_by_domain, weigh_evidence
 from zeekml.summaries.protocols import (
-    CHATTER,
     DISCOVERY,
     DNS,
     FIRST_EPHEMERAL_PORT,
@@ -32,14 +32,9 @@ from zeekml.summaries.protocols import (
 )
 from zeekml.tables import Key, Record, Table, mix
 
-# Harmless shapes are discounted and never dropped, or an attacker could hide in them.
-_CONFERENCE = 2e-5  # how much a video call's bytes, packets and seconds count
 _NTP_PACKET = 100  # bytes, with room for authentication
-_KNOCK = 1000  # an inbound call with fewer bytes got nowhere
-_DOWNLOAD = 200_000
 _HEADERS = 40  # IP's and TCP's, at the least
 _USUAL_HEADERS = np.array([20, 52, 28, 28])  # for each Proto, over IPv4; TCP mostly has timestamps
-_FASTEST_MEDIA = 2e6  # bytes a second
 
 # Stored models and state hold these keys, so the way that each is made cannot change.
 KEYS = (
@@ -221,7 +216,8 @@ def _describe(flow: Record, call: Record) -> None:
     call["is_lookup"] = flow["proto"] == Proto.UDP.value and flow["resp_p"] == DNS and not inbound
     is_local = inbound or call["direction"] == Direction.INTERNAL.value
     is_administration = REMOTE_ADMINISTRATION[flow["resp_p"]] and (is_local or flow["resp_p"] != SSH)
-    got_in = (flow["resp_bytes"] > 0 or not flow["resp_pkts"]) and call["sent"] + call["received"] >= inbound * _KNOCK
+    was_answered = flow["resp_bytes"] > 0 or not flow["resp_pkts"]
+    got_in = was_answered and call["sent"] + call["received"] >= inbound * KNOCK_BYTES
     call["is_access"] = tcp and is_administration and got_in and not call["is_empty"]
     call["is_kept_open"] = KEPT_OPEN[flow["resp_p"]] and not icmp
 
@@ -232,20 +228,20 @@ def _discount(flow: Record, call: Record) -> None:
     multicast = call["direction"] == Direction.MULTICAST.value
     housekeeping = False
     if call["direction"] == Direction.INBOUND.value:
-        routine = size < _KNOCK
+        routine = size < KNOCK_BYTES
     elif call["direction"] == Direction.INTERNAL.value:
         # The answer to a multicast search comes from a port of its own, so Zeek logs it as an unanswered call.
         answer = port >= FIRST_EPHEMERAL_PORT and not flow["resp_pkts"] and flow["orig_ip_bytes"] > 100
         housekeeping = not udp and HOUSEKEEPING[port]
         routine = housekeeping or (udp and (DISCOVERY[port] or DISCOVERY[flow["orig_p"]] or answer))
     else:
-        call["is_download"] = call["received"] > max(_DOWNLOAD, 20 * call["sent"])
+        call["is_download"] = call["received"] > max(DOWNLOAD_BYTES, 20 * call["sent"])
         routine = multicast
     keeps_time = udp and port == NTP and flow["orig_bytes"] <= _NTP_PACKET * max(flow["orig_pkts"], 1)
     is_chatter = routine or keeps_time or call["is_reply"]
     call["weight"] = CHATTER / 4 if call["is_download"] else CHATTER if is_chatter else 1
     is_free = housekeeping or (udp and _is_conference(flow, call))
-    call["volume_weight"] = _CONFERENCE if is_free else CHATTER**2 if multicast else CHATTER if keeps_time else 1
+    call["volume_weight"] = CONFERENCE_WEIGHT if is_free else CHATTER**2 if multicast else CHATTER if keeps_time else 1
 
 
 @inline
@@ -254,8 +250,7 @@ def _is_conference(flow: Record, call: Record) -> bool:
     duration = flow["duration"]
     both_talk = duration >= 20 and min(flow["orig_pkts"], flow["resp_pkts"]) >= 2 * duration
     answered = call["received"] >= call["sent"] / (100 if MEDIA[flow["resp_p"]] else 20)
-    is_conference: bool = both_talk and answered and call["sent"] < _FASTEST_MEDIA * duration and flow["resp_p"] != DNS
-    return is_conference
+    return bool(both_talk and answered and call["sent"] < FASTEST_CONFERENCE * duration and flow["resp_p"] != DNS)
 
 
 @inline

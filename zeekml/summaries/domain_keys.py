@@ -3,10 +3,10 @@
 import numpy as np
 
 from zeekml.compiled import loop
+from zeekml.constants import CHATTER
 from zeekml.logs.flows import Direction, Flows
 from zeekml.logs.locality import Locality, own_address
 from zeekml.logs.named_flows import Evidence, Namings
-from zeekml.summaries.protocols import CHATTER
 from zeekml.tables import Table, mix
 
 _SALT = 64  # added to the evidence, to keep these keys apart from all others

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from zeekml.baseline.baseline import look_up
 from zeekml.compiled import inline
+from zeekml.constants import COMMON_CALLERS, ESTABLISHED_FLOWS, SERVER_CLIENTS
 from zeekml.logs.flows import Direction
 from zeekml.summaries.calls import server_key
 from zeekml.summaries.measures import PLACES, RELATION_MEASURES
@@ -20,9 +21,6 @@ _COUNT = len(RELATION_MEASURES)
 # These are held against the host's own highest, and those against the highest on the same port.
 BY_HOST, BY_SERVICE = ("probed_hosts", "probed_ports", "new_services"), ("sent_hour", "busy_seconds")
 _BY_HOST, _BY_SERVICE = (np.array([PLACES[name] for name in names]) for names in (BY_HOST, BY_SERVICE))
-_ESTABLISHED = 20  # flows before a service is a better guide than the whole network
-_MANY = 5  # callers; more than a service's administrators
-_CLIENTS = 3  # so many make a host a server, if it calls fewer outside places itself
 
 
 class Places(NamedTuple):
@@ -54,7 +52,7 @@ def fill_familiarity(
     if facts["is_new_host"]:
         facts["own_hours"], facts["host_service_hours"] = facts["shared_hours"], facts["service_hours"]
     facts["is_familiar"] = facts["own_hours"] > 0 or route["members"] >= 2
-    facts["is_common"] = route["members"] >= _MANY
+    facts["is_common"] = route["members"] >= COMMON_CALLERS
     facts["may_have_moved"] = facts["is_server"] = False
     if facts["own_hours"]:
         return places
@@ -63,7 +61,7 @@ def fill_familiarity(
         facts["may_have_moved"] = not is_host and look_up(keys, buckets, call["responder"]) == len(keys)
     elif call["direction"] == Direction.OUTBOUND.value:
         clients = seen[look_up(keys, buckets, server_key(call["host"]))]["members"]
-        facts["is_server"] = clients >= max(_CLIENTS, seen[places.side]["members"])
+        facts["is_server"] = clients >= max(SERVER_CLIENTS, seen[places.side]["members"])
     return places
 
 
@@ -84,9 +82,8 @@ def fill_usual(
     moved = places.host_service if facts["may_have_moved"] else unknown
     for measure in range(_COUNT):
         out[measure] = max(usual[places.own, measure], usual[shared, measure], usual[moved, measure])
-    service = (
-        places.service if seen[places.service]["flows"] >= _ESTABLISHED else look_up(keys, buckets, call["network"])
-    )
+    is_established = seen[places.service]["flows"] >= ESTABLISHED_FLOWS
+    service = places.service if is_established else look_up(keys, buckets, call["network"])
     if seen[service]["members"] < enough:
         service = unknown
     for measure in _BY_HOST:

@@ -4,23 +4,28 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zeekml.compiled import inline
+from zeekml.constants import (
+    HOST_GROWTH,
+    LONE_CALL_SECONDS,
+    LONGEST_REVISIT,
+    LOOKUPS_A_CALL,
+    MOST_CALLS_EACH,
+    MOST_RECEIVED_EACH,
+    MOST_RETURNS_EACH,
+    MOST_SENT_EACH,
+    SIZE_TOLERANCE,
+    SPARE_LOOKUPS,
+)
 from zeekml.logs.flows import Direction
 from zeekml.summaries.measures import HOST_MEASURES, INTERVAL, PLACES, RELATION_MEASURES, STEPS, Kind
 from zeekml.tables import Record, Table, new_table
-from zeekml.units import HOUR
 
 _COUNT = len(HOST_MEASURES)
 _UNITS = np.array([measure.unit for measure in HOST_MEASURES], np.float32)
 _TELLS = np.array([measure.kind != Kind.CONTEXT for measure in HOST_MEASURES])
-_GROWTH = 1.4  # a host is summarised each time a count has grown by this much, and once in each interval
 _CALLS, _RETURNS, _SENT, _RECEIVED = (PLACES[name] for name in ("calls", "returns", "sent", "received"))
 _LOOKUPS = PLACES["lookups"] - len(RELATION_MEASURES)
-_MOST_CALLS, _MOST_RETURNS, _MOST_SENT, _MOST_RECEIVED = 15, 4, 2e6, 2e7  # from one relation
-_ALONE = 20.0  # seconds; a page loads many things at once, and an implant calls by itself
-_SAME_DAY = 4 * HOUR  # people come back to a site on the next day too
 _REMEMBERED = 6
-ALIKE = 0.03  # by this share two requests of one size may differ
-_LOOKUPS_A_CALL, _SPARE_LOOKUPS = 2, 40
 
 
 def new_hosts(slots: int) -> Table:
@@ -54,10 +59,10 @@ def count_for_host(host: Record, relation: Record, call: Record, facts: Record, 
     added["dead_domains"] = call["dead_domains"]
     # Programs look a name up in order to call it. A tunnel's lookups lead to nothing.
     if call["is_lookup"]:
-        host["unused_lookups"] = min(host["unused_lookups"] + 1, 2 * _SPARE_LOOKUPS)
-        added["lookups"] = weight * (host["unused_lookups"] > _SPARE_LOOKUPS)
+        host["unused_lookups"] = min(host["unused_lookups"] + 1, 2 * SPARE_LOOKUPS)
+        added["lookups"] = weight * (host["unused_lookups"] > SPARE_LOOKUPS)
     else:
-        host["unused_lookups"] = max(host["unused_lookups"] - _LOOKUPS_A_CALL * weight, 0)
+        host["unused_lookups"] = max(host["unused_lookups"] - LOOKUPS_A_CALL * weight, 0)
         added["calls_made"] = weight
     if facts["own_hours"] or call["is_query"]:
         return
@@ -65,16 +70,16 @@ def count_for_host(host: Record, relation: Record, call: Record, facts: Record, 
     probe, answered = first * call["is_empty"], first * (not call["is_empty"])
     if direction == Direction.INTERNAL.value:
         added["inside_probes"], added["inside_peers"] = probe, answered
-        added["fetches"] = _capped(grown["received"], totals[_RECEIVED], _MOST_RECEIVED)
+        added["fetches"] = _capped(grown["received"], totals[_RECEIVED], MOST_RECEIVED_EACH)
         return
     added["outside_probes"], added["outside_peers"] = probe, answered
     added["server_peers"] = answered * facts["is_server"]
     added["ports"] = weight * facts["is_new_port"]
-    added["uploads"] = _capped(grown["sent"], totals[_SENT], _MOST_SENT)
+    added["uploads"] = _capped(grown["sent"], totals[_SENT], MOST_SENT_EACH)
     if weight == 1 and not call["is_empty"]:
-        if abs(call["start"] - host["latest_new_call"]) >= _ALONE and totals[_CALLS] < _MOST_CALLS:
+        if abs(call["start"] - host["latest_new_call"]) >= LONE_CALL_SECONDS and totals[_CALLS] < MOST_CALLS_EACH:
             added["lookalikes"] = _is_lookalike(host, call)
-            is_soon = relation["gap"] <= _SAME_DAY and totals[_RETURNS] <= _MOST_RETURNS
+            is_soon = relation["gap"] <= LONGEST_REVISIT and totals[_RETURNS] <= MOST_RETURNS_EACH
             added["revisits"] = grown["returns"] * is_soon
         host["latest_new_call"] = call["start"]
 
@@ -89,7 +94,7 @@ def _is_lookalike(host: Record, call: Record) -> bool:
     """Return whether the host lately made a lone call of the same size to another new peer, and remember this one."""
     peers, sizes, size, alike = host["lone_peers"], host["lone_sizes"], call["sent"] + call["received"], False
     for place in range(min(host["lone_calls"], _REMEMBERED)):
-        same_request = abs(sizes[place, 0] - call["sent"]) <= ALIKE * call["sent"]
+        same_request = abs(sizes[place, 0] - call["sent"]) <= SIZE_TOLERANCE * call["sent"]
         alike |= peers[place] != call["shared"] and same_request and abs(sizes[place, 1] - size) <= size / 4
     place = host["lone_calls"] % _REMEMBERED
     peers[place], sizes[place, 0], sizes[place, 1] = call["shared"], call["sent"], size
@@ -114,7 +119,7 @@ def add_to_host(host: Record, relation: Record, clock: float, added: NDArray[np.
         if added[place]:
             fed |= 1 << place
             steps[-1, place] += added[place]
-            if _TELLS[place] and steps[-1, place] + _UNITS[place] >= _GROWTH * (summarised[place] + _UNITS[place]):
+            if _TELLS[place] and steps[-1, place] + _UNITS[place] >= HOST_GROWTH * (summarised[place] + _UNITS[place]):
                 is_due, summarised[place] = True, steps[-1, place]
     # A resolver spreads its lookups over thousands of servers, so no one server is to blame for them.
     if added[_LOOKUPS] and relation["totals"][_CALLS] < steps[:, _LOOKUPS].sum() / 4:

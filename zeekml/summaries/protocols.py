@@ -10,7 +10,6 @@ def _ports(*numbers: int) -> NDArray[np.bool_]:
     return table
 
 
-CHATTER = 0.02  # how much a routine call counts
 SSH, DNS, NTP = 22, 53, 123
 FIRST_USER_PORT, FIRST_EPHEMERAL_PORT = 1024, 32768
 LARGEST_PACKET = 65_535  # as segmentation offload hands it to the sensor

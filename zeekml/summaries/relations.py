@@ -4,25 +4,29 @@ import numpy as np
 from numpy.typing import NDArray
 
 from zeekml.compiled import inline
+from zeekml.constants import (
+    CHATTER,
+    KEEP_ALIVE_SECONDS,
+    LEAST_MESSAGE_BYTES,
+    QUERY_BYTES,
+    RELATION_GROWTH,
+    REQUEST_BYTES,
+    REQUEST_PACKETS,
+    RESPONSE_BYTES,
+    RETURN_PAUSE,
+    STREAM_RATE,
+    VISIT_SECONDS,
+)
 from zeekml.summaries.clock import elapse, fading
 from zeekml.summaries.measures import TOTALS
-from zeekml.summaries.protocols import CHATTER
 from zeekml.tables import Record, Table, new_table
-from zeekml.units import DAY, HOUR, MINUTE
+from zeekml.units import DAY, HOUR
 
 _COUNT = len(TOTALS)
 _UNITS = np.array([measure.unit for measure in TOTALS], np.float32)
 SPANS, _SPAN_OF = np.unique([measure.span for measure in TOTALS], return_inverse=True)
 _SPAN_OF = _SPAN_OF.astype(np.uint8)
-_GROWTH = 1.25  # a relation is summarised each time a total has grown by this much, and hourly while it lasts
-_VISIT = 2.0  # flows that start closer than this are one visit, as when a browser opens several
-_RETURN = 5 * MINUTE
 _FORGET = 7 * DAY  # after a pause this long, the counts that a notice quotes start again
-# What an ordinary request takes, which is not yet a transfer.
-_REQUEST_BYTES, _RESPONSE_BYTES, _REQUEST_PACKETS, _QUERY_BYTES = 2000, 5000, 15, 60
-_LEAST_MESSAGE = 10  # bytes
-_KEEP_ALIVE = 30.0  # seconds between packets
-_STREAM = 8000  # bytes a second; a download or a radio stream stays connected for as long as it needs
 
 
 def new_relations(slots: int) -> Table:
@@ -73,7 +77,7 @@ def count_call(relation: Record, flow: Record, call: Record, is_familiar: bool, 
 @inline
 def _count_rhythm(relation: Record, start: float, size: float, weight: float, added: Record) -> None:
     seen, gap = relation["flows"] > 0, abs(start - relation["visit"])
-    visit = gap >= _VISIT
+    visit = gap >= VISIT_SECONDS
     # Two sizes are kept, since a beacon often alternates between asking and answering.
     repeat = visit and seen and min(abs(size - relation["size"]), abs(size - relation["earlier_size"])) <= size / 10
     beat = visit and seen and relation["gap"] / 2 <= gap <= 2 * relation["gap"]
@@ -81,7 +85,7 @@ def _count_rhythm(relation: Record, start: float, size: float, weight: float, ad
         relation["period"] = relation["period"] + (gap - relation["period"]) / 4 if beat else gap * seen
         relation["visit"], relation["gap"] = start, gap * seen
         relation["earlier_size"], relation["size"] = relation["size"], size
-    returned, new_hour = abs(start - relation["returned"]) >= _RETURN, abs(start - relation["hour"]) >= 0.8 * HOUR
+    returned, new_hour = abs(start - relation["returned"]) >= RETURN_PAUSE, abs(start - relation["hour"]) >= 0.8 * HOUR
     if returned:
         relation["returned"] = start
     if new_hour:
@@ -95,18 +99,18 @@ def _count_rhythm(relation: Record, start: float, size: float, weight: float, ad
 @inline
 def _count_volume(relation: Record, duration: float, call: Record, added: Record) -> None:
     weight, sent, received, packets = call["volume_weight"], call["sent"], call["received"], call["sent_packets"]
-    connected = max(_newly_connected(relation, call["start"], duration) - received / _STREAM, 0.0)
+    connected = max(_newly_connected(relation, call["start"], duration) - received / STREAM_RATE, 0.0)
     # Packets that neither carry bulk data nor acknowledge it: keystrokes, commands and a miner's shares.
-    spare = packets - received / 1000 - sent / 1400 - duration / _KEEP_ALIVE
-    small = max(min(spare, sent / _LEAST_MESSAGE) - _REQUEST_PACKETS, 0.0)
+    spare = packets - received / 1000 - sent / 1400 - duration / KEEP_ALIVE_SECONDS
+    small = max(min(spare, sent / LEAST_MESSAGE_BYTES) - REQUEST_PACKETS, 0.0)
     # Zeek logs a run of ICMP errors as one long flow, though nobody is connected.
     added["seconds"], added["packets"] = weight * connected * (CHATTER if call["is_reply"] else 1), weight * small
     added["busy"] = weight * min(connected, small)
     added["busy_seconds"] = weight * min(duration, max(packets - received / 1000 - duration / 10, 0.0))
     # A lookup's only room for data is its name. Other requests are larger, and a download is acknowledged in kind.
-    upload = sent - _QUERY_BYTES * packets if call["is_lookup"] else sent - received / 20 - _REQUEST_BYTES
+    upload = sent - QUERY_BYTES * packets if call["is_lookup"] else sent - received / 20 - REQUEST_BYTES
     added["sent"], added["sent_hour"] = weight * max(upload, 0.0), weight * max(sent - received / 20, 0.0)
-    added["received"] = weight * max(received - _RESPONSE_BYTES, 0.0)
+    added["received"] = weight * max(received - RESPONSE_BYTES, 0.0)
 
 
 @inline
@@ -131,7 +135,7 @@ def add_call(
     is_due = abs(relation["latest"] - relation["summarised"]) >= 0.8 * HOUR
     for place in range(_COUNT):
         totals[place] = totals[place] * fades[_SPAN_OF[place], 0] + added[place] * fades[_SPAN_OF[place], 1]
-        is_due |= totals[place] + _UNITS[place] > _GROWTH * (summarised[place] + _UNITS[place])
+        is_due |= totals[place] + _UNITS[place] > RELATION_GROWTH * (summarised[place] + _UNITS[place])
     return elapsed, is_due
 
 

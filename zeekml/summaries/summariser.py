@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from zeekml.baseline.baseline import Baseline, expect_row, make_baseline
 from zeekml.compiled import inline, loop, prefetch_row
+from zeekml.constants import SCANNING_PROBES
 from zeekml.logs.flows import Direction, Flows
 from zeekml.summaries.bursts import count_inbound, count_probe, is_first_try, new_counts
 from zeekml.summaries.calls import ANSWERED, NEW, PROBE, UNANSWERED, Calls
@@ -47,7 +48,6 @@ FACTS = np.dtype(
     align=True,
 )
 _RETURNS, _BEATS, _VISITS = (PLACES[name] for name in ("returns", "beats", "visits"))
-_SCANNING = 5  # probes or new ports
 
 
 @dataclass(frozen=True)
@@ -214,7 +214,7 @@ def _count_probes(
     # Only a scan's own flows carry its counts, so that its notice never names an innocent flow.
     seen["probed_hosts"], seen["probed_ports"] = prober["probed_hosts"] * probe, prober["probed_ports"] * probe
     seen["new_services"] = prober["new_services"] * novel
-    facts["is_scanning"] = seen["probed_hosts"] + seen["probed_ports"] + seen["new_services"] >= _SCANNING
+    facts["is_scanning"] = seen["probed_hosts"] + seen["probed_ports"] + seen["new_services"] >= SCANNING_PROBES
 
 
 @inline
