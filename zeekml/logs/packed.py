@@ -10,7 +10,7 @@ from zeekml.logs.order import Records
 
 BATCH = 32_768
 _FRAME = 4096  # records that are compressed in one call, which is quicker than a stream
-_LEVEL = -3  # a flow takes about 60 bytes
+_LEVEL = -3  # a flow takes about 65 bytes
 
 
 class Packed:
