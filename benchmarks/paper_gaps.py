@@ -1,37 +1,35 @@
 """Where the gaps to the papers' figures come from. These studies take a trial apart, which `evaluate` cannot."""
 
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 from sklearn.metrics import roc_curve
 
 from zeekml.models.device import prepare_device
+from zeekml.models.kinds import SOVAE
 from zeekml.scoring.findings import length
+from zeekml_training.evaluation import sensor
 from zeekml_training.evaluation.dataset import Dataset, Mask, load_dataset
 from zeekml_training.evaluation.experiments import contaminated
-from zeekml_training.evaluation.metrics import measure_scores
 from zeekml_training.evaluation.published import PaperTrial, without_gaps_and_copies
+from zeekml_training.evaluation.results import measure_scores
 from zeekml_training.evaluation.scaling import both_ways
-from zeekml_training.evaluation.sensor import SensorTrial, together
 from zeekml_training.evaluation.tables import find_tables
-from zeekml_training.evaluation.trial import Scored
 
 Figures = dict[str, dict[str, float]]
 
-
-class _Unscreened(SensorTrial):  # type: ignore[misc]
-    @cached_property
-    def trusted(self) -> Mask:
-        return np.ones(len(self.rows[0]), bool)
-
-
-class _NothingLearned(SensorTrial):  # type: ignore[misc]
-    def errors(self, name: str) -> Scored:
-        return Scored(*map(length, self.inputs(both_ways)[1:]))
+# The setting of training/evaluation/sensor.py that switches each step off.
+_WITHOUT = {
+    "Clumps are fitted too": ("_APART", np.inf),
+    "One SOVAE, not five": ("_MOST_FITS", 1),
+    "Neurons stay at the mean": ("_HIGH_END", 0),
+    "All features weigh the same": ("_POWER", 0),
+}
 
 
 def _load(folder: Path, test: str = "test", attacks: str = "train") -> Dataset:
@@ -39,17 +37,27 @@ def _load(folder: Path, test: str = "test", attacks: str = "train") -> Dataset:
     return load_dataset(files, "Label", (), False)
 
 
-def dirty_training(folder: Path, share: float, seed: int) -> Figures:
-    """The default ensemble with and without each of its two remedies, and with no model at all."""
-    clean, figures = SensorTrial(_load(folder, attacks="validation"), seed, prepare_device("cpu")), {}
-    data = contaminated(clean, share)
-    for name, kind in (("all rows", _Unscreened), ("no clumps", SensorTrial), ("nothing", _NothingLearned)):
-        trial = kind(data, seed, clean.device)
-        members = [trial.surprises(detector, trial.errors(detector)) for detector in trial.detectors]
-        held_out, test = map(together, zip(*members, strict=True))
-        figures[f"{name}, bulk"] = measure_scores(data.is_attack, test)
-        figures[f"{name}, percentile"] = measure_scores(data.is_attack, test / np.quantile(held_out, 0.975))
-    return figures
+def each_step(folder: Path, share: float) -> Figures:
+    """SOVAE as the default uses it, without each of its steps, and with no model at all."""
+    clean = sensor.SensorTrial(_load(folder, attacks="validation"), 0, prepare_device("cpu"))
+    trial = replace(clean, data=contaminated(clean, share))
+    errors, is_attack = {"The default": trial.errors(SOVAE)}, trial.data.is_attack
+    for name, setting in _WITHOUT.items():
+        with patch.object(sensor, *setting):
+            errors[name] = trial.errors(SOVAE)
+    errors["No model: the inputs' own length"] = length(trial.inputs(both_ways)[1])
+    tested = {name: trial.surprises(SOVAE, each)[-len(is_attack) :] for name, each in errors.items()}
+    return {
+        name: measure_scores(is_attack, each) | {"best": _best_f1(is_attack, each)} for name, each in tested.items()
+    }
+
+
+def _best_f1(is_attack: Mask, scores: NDArray[np.floating]) -> float:
+    """Return the highest weighted F1 that any threshold gives."""
+    (fpr, recall, _), share = roc_curve(is_attack, scores), is_attack.mean()
+    alarms = share * recall + (1 - share) * fpr
+    attack_f1, normal_f1 = 2 * share * recall / (share + alarms), 2 * (1 - share) * (1 - fpr) / (2 - share - alarms)
+    return float(np.max(share * attack_f1 + (1 - share) * normal_f1))
 
 
 def second_paper(folder: Path, detector: str, window: int, identities: bool) -> Figures:
@@ -66,8 +74,10 @@ def second_paper(folder: Path, detector: str, window: int, identities: bool) -> 
     # The ordered sample has no validation file, so the first half of its test rows stands in.
     cut = len(parts[0].test) if len(parts) > 1 else len(rows) // 2
     data, device = replace(parts[0], test=rows), prepare_device("cpu")
-    trial = SensorTrial(data, 0, device) if detector == "ensemble" else PaperTrial(data, 0, device, (detector,), window)
-    scores = trial.run()[detector]
+    published = PaperTrial(data, 0, device, (detector,), window)
+    scores = (sensor.SensorTrial(data, 0, device) if detector == "ensemble" else published).run()[detector][
+        -len(rows) :
+    ]
     fpr, recall, thresholds = roc_curve(is_attack[:cut], scores[:cut])
     best = thresholds[np.argmax(recall / (1 + recall + fpr))]  # half the balanced F1
     return {

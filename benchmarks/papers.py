@@ -12,7 +12,7 @@ from typing import Any
 import click
 
 from benchmarks.machine import describe_machine
-from benchmarks.paper_gaps import Figures, dirty_training, second_paper
+from benchmarks.paper_gaps import Figures, each_step, second_paper
 from zeekml.models.kinds import DEFAULT_DETECTORS, TITLES
 
 _UNSW, _CIC17, _CIC18, _ORDERED = "unsw-nb15", "cicids2017", "cse-cic-ids2018", "unsw-nb15-ordered"
@@ -126,17 +126,16 @@ def _headline(runs: _Runs) -> Iterable[str]:
     )
 
 
-def _dirty_training(runs: _Runs) -> Iterable[str]:
+def _steps(runs: _Runs) -> Iterable[str]:
     cases = [(name, share) for name in (_UNSW, _CIC17) for share in (0, 0.05)]
-    found = [runs.study(dirty_training, *case, 0) for case in cases]
+    found = [runs.study(each_step, *case) for case in cases]
     yield _table(
-        "What each remedy for dirty training adds",
-        "Each cell has the weighted F1 and the AUC of one seed. The AUC shows the harm to the "
-        "models, since no threshold affects it. The default fits no clumps and reads its threshold from the bulk of "
-        "the errors; the other threshold is their 97.5th percentile. With nothing fitted, every input counts in full.",
-        ["Fitted to", "Threshold", *(f"{_NAMES[name]}, {share:.0%} attacks" for name, share in cases)],
+        "What each step adds",
+        "Each cell is one seed of SOVAE alone: the weighted F1, the best that any threshold would give, and the AUC. "
+        "The last two show how well it ranks the rows, and the gap between the first two is what the threshold costs.",
+        ["", *(f"{_NAMES[name]}, {share:.0%} attacks in training" for name, share in cases)],
         (
-            [*key.split(", "), *("{weighted_f1:.3f} / {auc:.3f}".format_map(run[key]) for run in found)]
+            [key, *("{weighted_f1:.3f} / {best:.3f} / {auc:.3f}".format_map(run[key]) for run in found)]
             for key in found[0]
         ),
     )
@@ -205,7 +204,7 @@ def main(samples: Path, out: Path, work: Path | None, seeds: int) -> None:
     with TemporaryDirectory() as scratch:
         (work := work or Path(scratch)).mkdir(parents=True, exist_ok=True)
         runs = _Runs(samples, work, seeds)
-        sections = (_headline, _dirty_training, _sequence_paper, _sovae_paper)
+        sections = (_headline, _steps, _sequence_paper, _sovae_paper)
         tables = [table for section in sections for table in section(runs)]
     out.write_text("\n".join([_INTRODUCTION.format(machine=describe_machine(), seeds=seeds), *tables]))
 

@@ -7,7 +7,7 @@ import pytest
 
 from tests.support import SHARED, needs_shared, refusal, write, zeekml
 from zeekml_training.evaluation.dataset import load_dataset
-from zeekml_training.evaluation.metrics import METRICS
+from zeekml_training.evaluation.results import METRICS
 from zeekml_training.evaluation.tables import _UNSW_NB15, find_tables
 
 pytestmark = pytest.mark.usefixtures("quick_training")

@@ -1,7 +1,7 @@
 """From labelled tables to the arrays of an experiment. Labels choose rows and judge results, and are never inputs."""
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import polars as pl
@@ -47,21 +47,15 @@ class Dataset:
     notes: tuple[str, ...] = ()
     is_conn_log: bool = False  # then the rows are the sensor's own inputs
 
-    def keep(self, train: Mask, test: Mask) -> Dataset:
-        kept = {name: getattr(self, name)[test] for name in ("test", "is_attack", "classes")}
-        return replace(self, train=self.train[train], **kept).checked()
-
-    def checked(self) -> Dataset:
+    def __post_init__(self) -> None:
         if len(self.train) < MIN_ROWS:
             raise ZeekmlError(
                 f"training needs {MIN_ROWS} normal rows, and TRAIN has {len(self.train)}. "
                 "A normal row's label is benign, normal, 0, false or blank"
             )
         if self.is_attack.all() or not self.is_attack.any():
-            raise ZeekmlError(
-                f"TEST has no {'normal' if self.is_attack.any() else 'attack'} rows, and needs both kinds"
-            )
-        return self
+            lacking = "normal" if self.is_attack.any() else "attack"
+            raise ZeekmlError(f"TEST has no {lacking} rows, and needs both kinds")
 
 
 def load_dataset(sources: list[list[Source]], label: str, dropped: Collection[str], ordered: bool) -> Dataset:
@@ -69,11 +63,8 @@ def load_dataset(sources: list[list[Source]], label: str, dropped: Collection[st
 
     If the first two are the same, they are split: at random, or in order if they are `ordered` or conn logs.
     """
-    label, damage, files = (
-        column_key(label),
-        Damage(),
-        [frozenset(each.path.resolve() for each in found) for found in sources],
-    )
+    label, damage = column_key(label), Damage()
+    files = [frozenset(each.path.resolve() for each in found) for found in sources]
     if any(other != files[1] and other & files[1] for other in files) or files[0] != files[1] == files[2]:
         raise ZeekmlError(
             "some of TEST's files are also trained on; give separate files, or the same as TRAIN and TEST"
@@ -106,8 +97,7 @@ def load_dataset(sources: list[list[Source]], label: str, dropped: Collection[st
     classes = test.labels[next((name for name in _CLASS_COLUMNS if name in test.labels), label)].filter(for_test)
     is_attack, names = _is_attack(test, label)[for_test], classes.cast(pl.String).fill_null("").to_numpy()
     features = tuple(features[index] for index in used)
-    data = Dataset(features, train_rows, test_rows, is_attack, names, spare_rows, tuple(notes), train.flows is not None)
-    return data.checked()
+    return Dataset(features, train_rows, test_rows, is_attack, names, spare_rows, tuple(notes), train.flows is not None)
 
 
 def _is_attack(table: Table, label: str) -> Mask:
@@ -123,7 +113,7 @@ def _encode(chosen: list[tuple[Table, Mask]], notes: list[str]) -> tuple[tuple[s
     for name in train.numbers.columns:
         if absent := [table.name for table, _ in chosen if name not in table.numbers]:
             raise ZeekmlError(f"{absent[0]} lacks the column {name!r}, which {train.name} has")
-        values, words = train.numbers[name].filter(normal), _words(train, name).filter(normal)
+        values, words = train.numbers[name].filter(normal), train.words_of(name).filter(normal)
         if values.count() and values.is_between(*_EPOCH_TIMES).all():
             notes.append(f"{name} holds times, so it is not an input.")
             continue
@@ -132,29 +122,17 @@ def _encode(chosen: list[tuple[Table, Mask]], notes: list[str]) -> tuple[tuple[s
             continue
         ranked = words.fill_null("").alias("word").value_counts().sort("count", "word", descending=True)["word"]
         for (table, rows), array in zip(chosen, arrays, strict=True):
+            column, text = table.numbers[name].filter(rows), table.words_of(name).filter(rows)
             if words.count() > values.count():
-                ranks = (
-                    _words(table, name).fill_null("").replace_strict(ranked, range(len(ranked)), default=len(ranked))
-                )
-                array[:, len(features)] = ranks.filter(rows).to_numpy()
-                continue
-            array[:, len(features)] = table.numbers[name].filter(rows).to_numpy()
-            if len(odd := _words(table, name).filter(rows).drop_nulls()):
-                line = table.words["line"].filter(rows & _words(table, name).is_not_null().to_numpy())[0]
+                column = text.fill_null("").replace_strict(ranked, range(len(ranked)), default=len(ranked))
+            elif len(odd := text.is_not_null().arg_true()):
                 notes.append(
                     f"{table.name}: {name} is taken as blank in {counted(len(odd), 'row')} where it is not a number, "
-                    f"such as {odd[0][:40]!r} on line {line}."
+                    f"such as {text[odd[0]][:40]!r} on line {table.words['line'].filter(rows)[odd[0]]}."
                 )
+            array[:, len(features)] = column.to_numpy()
         features.append(name)
     return tuple(features), [array[:, : len(features)] for array in arrays]
-
-
-def _words(table: Table, name: str) -> pl.Series:
-    return (
-        table.words[name].cast(pl.String)
-        if name in table.words
-        else pl.Series([], dtype=pl.String).clear(len(table.words))
-    )
 
 
 def _measure(chosen: list[tuple[Table, Mask]]) -> tuple[tuple[str, ...], list[Rows]]:
@@ -174,8 +152,6 @@ def _measure(chosen: list[tuple[Table, Mask]]) -> tuple[tuple[str, ...], list[Ro
             parts.append(np.hstack([relation_inputs(summaries), np.log1p(probes)]))
         return np.concatenate(parts)
 
-    learned, whole = (
-        summarise(batch[:2] for batch in DistantBaselines(gathered, parts, lambda _: None).beside([train])),
-        gathered.baseline(),
-    )
+    learned = summarise(batch[:2] for batch in DistantBaselines(gathered, parts, lambda _: None).beside([train]))
+    whole = gathered.baseline()
     return names, [learned, *(summarise([(flows, whole)]) for flows in others)]

@@ -6,41 +6,79 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from sklearn.ensemble import IsolationForest
+from torch import Tensor, nn
 
 from zeekml.errors import ZeekmlError
 from zeekml.models.build import build_detector
+from zeekml.models.detector import Detector
 from zeekml.models.kinds import DETECTORS, SOVAE
 from zeekml.models.som import Som
 
-from ..fitting import fit_som
-from ..presets import PAPER
+from ..fitting import descend, fit_som
+from ..presets import BASELINE, PAPER, Recipe
 from ..selection import Selection
-from .baselines import denoising_autoencoder, fit_autoencoder, isolation_forest, vae, without_maps
 from .dataset import Dataset, Rows
-from .published import as_published, at_percentile, either
+from .published import PaperTrial
 from .scaling import log_min_max
 from .trial import Scores, Trial
 
 _SHARES = (0.01, 0.03, 0.05)
 _BATCHES = (32, 64, 128, 256, 512)
 _TIMED_ROWS = 2048
+_NO_MAPS = {"side_i": 1, "side_ii": 1}  # with one neuron each, the labels say nothing
+
+
+class _Autoencoder(Detector):
+    block = 1024
+
+    def __init__(self, features: int, latent: int, noise: float) -> None:
+        super().__init__()
+        self.noise = noise
+        self.encoder = nn.Sequential(nn.Linear(features, 64), nn.LeakyReLU(), nn.Linear(64, latent), nn.Sigmoid())
+        self.decoder = nn.Sequential(nn.Linear(latent, 64), nn.LeakyReLU(), nn.Linear(64, features), nn.Sigmoid())
+
+    def loss(self, x: Tensor, seen: Tensor | None = None) -> Tensor:
+        error: Tensor = x - self.decoder(self.encoder(x + self.noise * torch.randn_like(x)))
+        return error.square().sum(1).mean()
+
+    def forward(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        error = x - self.decoder(self.encoder(x))
+        return error.square().mean(1, keepdim=True), error
+
+
+def _fit_autoencoder(trial: Trial, rows: Rows, latent: int, noise: float) -> _Autoencoder:
+    torch.manual_seed(trial.seed)
+    model = _Autoencoder(rows.shape[1], latent, noise).to(trial.device)
+    descend(model, torch.from_numpy(rows).to(trial.device), BASELINE)
+    return model
+
+
+def _as_published(trial: Trial) -> PaperTrial:
+    if isinstance(trial, PaperTrial):
+        return trial
+    return PaperTrial(trial.data, trial.seed, trial.device, trial.detectors, trial.window)
 
 
 def baselines(trial: Trial) -> dict[str, Scores]:
     """SOVAE's table 3."""
-    methods = (isolation_forest, vae, denoising_autoencoder)
-    return {method.__name__: at_percentile(method(as_published(trial))).test for method in methods}
+    trial, (fit, scored) = _as_published(trial), trial.inputs(log_min_max)
+    errors = {
+        "isolation_forest": -IsolationForest(random_state=trial.seed).fit(fit).score_samples(scored),
+        "vae": trial.sovae_errors(Selection(trial.data.features, (), (), ()), Recipe(BASELINE, _NO_MAPS))[0],
+        "denoising_autoencoder": _fit_autoencoder(trial, fit, latent=8, noise=0.1).errors(scored).by_row[:, 0],
+    }
+    return {name: trial.either(each) for name, each in errors.items()}
 
 
 def ablation(trial: Trial) -> dict[str, Scores]:
     """SOVAE's table 5."""
-    trial, scores = as_published(trial), {}
+    trial, recipe, scores = _as_published(trial), PAPER[SOVAE], {}
     for suffix, selection in (("", Selection(trial.data.features, (), (), ())), ("+fs", trial.selection)):
-        alone = trial.sovae_errors(selection, without_maps(PAPER[SOVAE]))[0]
-        rebuilt, mapped = trial.sovae_errors(selection, PAPER[SOVAE])
-        scores[f"vae{suffix}"] = at_percentile(alone).test
-        scores[f"som{suffix}"] = at_percentile(mapped).test
-        scores[f"vae+som{suffix}"] = either(rebuilt, mapped).test
+        alone = trial.sovae_errors(selection, Recipe(recipe.schedule, {**recipe.sizes, **_NO_MAPS}))[0]
+        rebuilt, mapped = trial.sovae_errors(selection, recipe)
+        for name, errors in (("vae", [alone]), ("som", [mapped]), ("vae+som", [rebuilt, mapped])):
+            scores[name + suffix] = trial.either(*errors)
     return scores
 
 
@@ -63,11 +101,11 @@ def contamination(trial: Trial) -> dict[str, Scores]:
 
 def quantization(trial: Trial) -> dict[str, float]:
     """SOVAE's figure 5: one SOM's mean quantization error on four inputs, all but the first of equal width."""
-    trial = as_published(trial)
+    trial = _as_published(trial)
     raw = trial.inputs(log_min_max)[0]
     selected = trial.inputs(log_min_max, trial.selection.features)[0]
     centred, width = raw - raw.mean(0), selected.shape[1]
-    encoder = fit_autoencoder(trial, raw, width, noise=0).encoder.cpu()
+    encoder = _fit_autoencoder(trial, raw, width, noise=0).encoder.cpu()
     inputs = {
         "raw": raw,
         "pca": centred @ np.linalg.eigh(centred.T @ centred)[1][:, -width:],
@@ -86,7 +124,7 @@ def quantization(trial: Trial) -> dict[str, float]:
 
 def timing(trial: Trial) -> dict[str, float]:
     """The second paper's table 7, at its sizes: seconds for 100,000 samples. Weights do not affect the time."""
-    features, seconds = len(trial.data.features) - len(as_published(trial).pruned), {}
+    features, seconds = len(trial.data.features) - len(_as_published(trial).pruned), {}
     windows = np.random.default_rng(0).random((_TIMED_ROWS // trial.window, trial.window, features), np.float32)
     for name in (name for name in DETECTORS if name != SOVAE):
         detector = build_detector(name, {"features": features, **PAPER[name].sizes}).to(trial.device).eval()

@@ -13,7 +13,7 @@ from ..presets import PAPER, Recipe
 from ..selection import Pruned, Selection, prune_correlated, select_by_communities
 from .dataset import Dataset, Mask, Rows
 from .scaling import log_min_max, min_max
-from .trial import Scored, Scores, Trial
+from .trial import Scores, Trial
 
 _MIC_ROWS = 600
 _QUANTILE = 0.95  # neither paper gives its thresholds
@@ -21,11 +21,8 @@ _QUANTILE = 0.95  # neither paper gives its thresholds
 
 class PaperTrial(Trial):
     def run(self) -> dict[str, Scores]:
-        members = {
-            name: either(*self.sovae_errors(self.selection, PAPER[name])) if name == SOVAE else self._sequence(name)
-            for name in self.detectors
-        }
-        return {name: scored.test for name, scored in (members | {"ensemble": either(*members.values())}).items()}
+        members = {name: self.either(*self._errors(name)) for name in self.detectors}
+        return members | {"ensemble": self.either(*members.values())}
 
     @cached_property
     def selection(self) -> Selection:
@@ -33,35 +30,28 @@ class PaperTrial(Trial):
 
     @cached_property
     def pruned(self) -> Pruned:
-        return prune_correlated(self.inputs(min_max)[0], self.data.features, (), chained=True)
+        return prune_correlated(min_max(self.rows[0], self.rows[0]), self.data.features, (), chained=True)
 
-    def sovae_errors(self, selection: Selection, recipe: Recipe) -> tuple[Scored, Scored]:
-        """Return the reconstruction error and the quantization error."""
-        fit, *others = self.inputs(log_min_max, selection.features)
+    def either(self, *errors: Scores) -> Scores:
+        """SOVAE's rule: a row is an anomaly if any error is over its threshold. They share the false positives."""
+
+        def over_threshold(scores: Scores) -> Scores:
+            return scores / max(float(np.quantile(self.held_out(scores), _QUANTILE)), 1e-12)
+
+        return over_threshold(np.max(list(map(over_threshold, errors)), 0))
+
+    def sovae_errors(self, selection: Selection, recipe: Recipe) -> Rows:
+        """Return the reconstruction errors and the quantization errors."""
+        fit, scored = self.inputs(log_min_max, selection.features)
         detector = fit_detector(SOVAE, fit, recipe, self.seed, self.device, features_ii=len(selection.x_ii))
-        held_out, test = (detector.errors(rows).by_row for rows in others)
-        return Scored(held_out[:, 0], test[:, 0]), Scored(held_out[:, 1], test[:, 1])
+        return detector.errors(scored).by_row.T
 
-    def _sequence(self, name: str) -> Scored:
-        fit, *others = self.inputs(min_max, self.unpruned)
+    def _errors(self, name: str) -> Rows:
+        if name == SOVAE:
+            return self.sovae_errors(self.selection, PAPER[name])
+        fit, scored = self.inputs(min_max, self.unpruned)
         detector = fit_detector(name, self.windows(fit), PAPER[name], self.seed, self.device)
-        return at_percentile(Scored(*(detector.errors(self.windows(x)).by_row.ravel()[: len(x)] for x in others)))
-
-
-def as_published(trial: Trial) -> PaperTrial:
-    if isinstance(trial, PaperTrial):
-        return trial
-    return PaperTrial(trial.data, trial.seed, trial.device, trial.detectors, trial.window)
-
-
-def at_percentile(scored: Scored) -> Scored:
-    threshold = max(float(np.quantile(scored.held_out, _QUANTILE)), 1e-12)
-    return Scored(scored.held_out / threshold, scored.test / threshold)
-
-
-def either(*errors: Scored) -> Scored:
-    """SOVAE's rule: a row is an anomaly if either error is over its threshold. They share the false positives."""
-    return at_percentile(Scored(*(np.max(side, 0) for side in zip(*map(at_percentile, errors), strict=True))))
+        return detector.errors(self.windows(scored)).by_row.reshape(1, -1)[:, : len(scored)]
 
 
 def without_gaps_and_copies(data: Dataset) -> Dataset:
@@ -73,7 +63,10 @@ def without_gaps_and_copies(data: Dataset) -> Dataset:
         wanted: Mask = first & ~np.isnan(rows[:, filled]).any(1)
         return wanted
 
-    clean = data.keep(kept(data.train), kept(data.test))
-    gone = len(data.train) - len(clean.train), len(data.test) - len(clean.test)
-    note = f"Left out {gone[0]:,} rows of TRAIN and {gone[1]:,} of TEST that are copies or have blanks, as published."
-    return replace(clean, notes=(*data.notes, note))
+    train, test = kept(data.train), kept(data.test)
+    note = (
+        f"Left out {(~train).sum():,} rows of TRAIN and {(~test).sum():,} of TEST that are copies or have blanks, "
+        "as published."
+    )
+    tested = {name: getattr(data, name)[test] for name in ("test", "is_attack", "classes")}
+    return replace(data, train=data.train[train], notes=(*data.notes, note), **tested)

@@ -1,25 +1,33 @@
-"""Running an evaluation over its seeds, and putting the results into words."""
+"""Running an evaluation over its seeds, measuring it, and putting the results into words."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import polars as pl
+from sklearn import metrics
+from sklearn.utils.class_weight import compute_sample_weight
 
 from zeekml.logs.zeek_tsv import escape
 from zeekml.models.kinds import SOVAE, TITLES
 from zeekml.stages import Advance
 from zeekml.units import counted
 
+from .dataset import Dataset, Mask
 from .experiments import MEASURED, SCORED
-from .metrics import METRICS, summarise
 from .trial import Scores, Trial
+
+METRICS = {
+    "accuracy": "accuracy", "precision": "precision", "recall": "recall", "weighted_f1": "weighted F1",
+    "attack_f1": "attack F1", "balanced_f1": "balanced F1", "fpr": "FPR", "fnr": "FNR", "auc": "AUC",
+}  # fmt: skip
 
 
 @dataclass(frozen=True)
 class Evaluation:
     first: Trial
-    scores: dict[str, Scores]  # of the first seed
+    scores: dict[str, Scores]  # of the first seed, on the test rows alone
     results: dict[str, Any]  # as --json prints them
 
 
@@ -27,7 +35,7 @@ def evaluate(first: Trial, seeds: int, experiments: Collection[str], advance: Ad
     data, trials = first.data, [first, *(replace(first, seed=first.seed + step) for step in range(1, seeds))]
 
     def summaries(runs: list[dict[str, Scores]]) -> dict[str, Any]:
-        return {name: summarise(data, [run[name] for run in runs]) for name in runs[0]}
+        return {name: _summarise(data, [run[name][-len(data.test) :] for run in runs]) for name in runs[0]}
 
     def each_trial() -> Iterator[Trial]:
         for trial in trials:
@@ -43,7 +51,39 @@ def evaluate(first: Trial, seeds: int, experiments: Collection[str], advance: Ad
     for name in first.detectors:
         selection = {key: getattr(first.selection, key) for key in ("x_i", "x_ii", "dropped")} if name == SOVAE else {}
         results[name] |= selection or {"pruned": first.pruned}
-    return Evaluation(first, runs[0], results | ({"experiments": extra} if extra else {}))
+    tested = {name: scores[-len(data.test) :] for name, scores in runs[0].items()}
+    return Evaluation(first, tested, results | ({"experiments": extra} if extra else {}))
+
+
+def measure_scores(is_attack: Mask, scores: Scores) -> dict[str, float]:
+    """A score over 1 is an alarm. The balanced F1 is the attack class's, as if half of the rows were attacks."""
+    alarms, halves = scores > 1, compute_sample_weight("balanced", is_attack)
+    precision, recall, f1, rows = metrics.precision_recall_fscore_support(
+        is_attack, alarms, average=None, zero_division=0
+    )
+    return {
+        "accuracy": metrics.accuracy_score(is_attack, alarms),
+        "precision": precision[1],
+        "recall": recall[1],
+        "weighted_f1": np.average(f1, weights=rows),
+        "attack_f1": f1[1],
+        "balanced_f1": metrics.f1_score(is_attack, alarms, sample_weight=halves),
+        "fpr": 1 - recall[0],
+        "fnr": 1 - recall[1],
+        "auc": metrics.roc_auc_score(is_attack, scores),
+    }
+
+
+def _summarise(data: Dataset, by_seed: list[Scores]) -> dict[str, Any]:
+    """Return each metric's mean over the seeds, and under `spread` its standard deviation."""
+    runs = pl.DataFrame([measure_scores(data.is_attack, scores) for scores in by_seed])
+    caught = pl.DataFrame({"class": data.classes.tolist(), "caught": np.mean([scores > 1 for scores in by_seed], 0)})
+    by_class = caught.filter(data.is_attack).group_by("class").mean().sort("class")
+    return {
+        **runs.mean().row(0, named=True),
+        "spread": runs.std().fill_null(0).row(0, named=True),
+        "recall_by_class": dict(by_class.iter_rows()),
+    }
 
 
 def describe(evaluation: Evaluation, seeds: int) -> list[str]:
@@ -68,11 +108,8 @@ def describe(evaluation: Evaluation, seeds: int) -> list[str]:
             lines += _metrics(name.capitalize(), found)
         else:
             unit = "seconds for 100,000 samples, by batch size" if name == "timing" else "mean squared distance"
-            lines += [
-                "",
-                f"{name.capitalize()}: {unit}",
-                *(f"  {key:<32}{value:>14,.7g}" for key, value in found.items()),
-            ]
+            lines += ["", f"{name.capitalize()}: {unit}"]
+            lines += [f"  {key:<32}{value:>14,.7g}" for key, value in found.items()]
     return lines
 
 

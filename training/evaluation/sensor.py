@@ -1,38 +1,44 @@
 """A trial of the sensor's scorers, with its sizes, its fitting and its errors."""
 
 import math
-from collections.abc import Iterable
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from zeekml.incidents.tracker import OTHER_SCORERS
 from zeekml.models.kinds import SOVAE
-from zeekml.scoring import relations
 from zeekml.scoring.findings import length
+from zeekml.scoring.relations import SCALE
 
 from ..calibration import LEAST_HOST_ERROR, LEAST_RELATION_ERROR, Fitting, fit_sequences, fit_sovae
 from ..presets import SENSOR
 from ..selection import Pruned, Selection, prune_correlated, select_by_communities
-from .dataset import Mask
-from .scaling import both_ways, normal_scores, unscaled
-from .trial import Scored, Scores, Trial
+from .dataset import Rows
+from .scaling import both_ways, normal_scores
+from .trial import Scores, Trial
 
 _MIC_ROWS = 300  # tables are wide, and MIC takes each pair of columns
-# A threshold is so many times this quantile of the held-out errors. A higher quantile could lie among attacks.
-_BULK, _TIMES = 0.9, 2.0
 # In a clump, a row's nearest _FAR of rows lie further off than its nearest _NEAR, by _APART of the mean distance.
 _NEAR, _FAR, _APART, _COMPARED = 0.002, 0.05, 0.7, 1000
 _LEAST_FITTED = 0.8  # of the rows, since normal traffic may be all clumps
+# One SOVAE is fitted for every so many rows, each to its own sample: one alone depends too much on what it drew.
+_ROWS_PER_FIT, _MOST_FITS, _SAMPLE = 500, 5, 2200
 _HIGH_END = 0.97  # a table has no baseline, so the maps must learn how high each kind of row usually goes
+_DISTRUST, _POWER = 5, 1.5  # how fast a feature's weight falls with its spread
+_QUANTILE, _SHARE = 0.955, 0.7  # a threshold is this share of that held-out error, which may itself be an attack's
+_BESIDE_SOVAE = 0.5  # the weight of a sequence model, which finds the same rare values with more false ones
 
 
 class SensorTrial(Trial):
     def run(self) -> dict[str, Scores]:
-        members = {name: self.surprises(name, self.errors(name)).test for name in self.detectors}
-        return members | {"ensemble": together(members.values())}
+        members = {name: self.surprises(name, self.errors(name)) for name in self.detectors}
+        weight = _BESIDE_SOVAE if SOVAE in members and not self.data.is_conn_log else 1
+        # As in an incident, surprises add as squares: the strongest in full, and the others in part.
+        squares = np.square([scores * (1 if name == SOVAE else weight) for name, scores in members.items()])
+        return members | {"ensemble": np.sqrt((1 - OTHER_SCORERS) * squares.max(0) + OTHER_SCORERS * squares.sum(0))}
 
     @cached_property
     def selection(self) -> Selection:
@@ -40,48 +46,45 @@ class SensorTrial(Trial):
         return select_by_communities(self.rows[0], self.data.features, self.data.features, self.seed, _MIC_ROWS)
 
     @cached_property
-    def pruned(self) -> Pruned:
-        return prune_correlated(normal_scores(self.rows[0])(self.rows[0]), self.data.features, ())
+    def _ranks(self) -> Rows:
+        return normal_scores(self.rows[0], self.rows[0])
 
     @cached_property
-    def trusted(self) -> Mask:
-        """A map would give a clump of attacks its own neuron. A sensor tells them by time, which tables lack."""
-        ranks = torch.from_numpy(normal_scores(self.rows[0])(self.rows[0]))
-        rarity = ranks * ranks.abs()
-        others = rarity[np.random.default_rng(self.seed).permutation(len(rarity))[:_COMPARED]]
-        near, far = (math.ceil(share * len(others)) for share in (_NEAR, _FAR))
-        gaps, means = [], []
-        for block in rarity.split(_COMPARED):
-            distances = np.sort(torch.cdist(block, others, p=1).numpy())
-            gaps.append(distances[:, far] - distances[:, near])
-            means.append(distances.mean(1))
-        apart = np.concatenate(gaps)
-        trusted: Mask = apart <= max(_APART * np.concatenate(means).mean(), np.quantile(apart, _LEAST_FITTED))
-        return trusted
+    def pruned(self) -> Pruned:
+        return prune_correlated(self._ranks, self.data.features, ())
 
-    def errors(self, name: str) -> Scored:
+    def trusted(self, seed: int, most: int | None = None) -> NDArray[np.intp]:
+        """Draw rows to fit, less the clumps: a map would give a flood its own neuron. A sensor tells them by time."""
+        drawn = np.random.default_rng(seed).permutation(len(self._ranks))[:most]
+        rarity = torch.from_numpy(self._ranks[drawn] * np.abs(self._ranks[drawn]))
+        near, far = (math.ceil(share * min(len(drawn), _COMPARED)) for share in (_NEAR, _FAR))
+        blocks = (np.sort(torch.cdist(block, rarity[:_COMPARED], p=1).numpy()) for block in rarity.split(_COMPARED))
+        apart, means = np.hstack([(each[:, far] - each[:, near], each.mean(1)) for each in blocks])
+        return np.sort(drawn[apart <= max(_APART * means.mean(), np.quantile(apart, _LEAST_FITTED))])
+
+    def errors(self, name: str) -> Scores:
         features = self.selection.features if name == SOVAE else self.unpruned
-        fit, *others = self.inputs(unscaled if self.data.is_conn_log else both_ways, features)
-        schedule = replace(SENSOR[name].schedule, high_end=0 if self.data.is_conn_log else _HIGH_END)
-        fitting = Fitting(replace(SENSOR[name], schedule=schedule), self.seed, self.device, 0, lambda _: None)
-        essential, fit = np.ones(fit.shape[1], bool), fit[self.trusted]
-        if name == SOVAE:
-            features_ii = len(self.selection.x_ii) * fit.shape[1] // len(features)
-            sovae = fit_sovae(fit, essential, features_ii, fitting)
-            errors = [sovae.errors(rows / relations.SCALE).by_feature for rows in others]
-        else:
-            detector = fit_sequences(name, self.windows(fit / relations.SCALE), essential, fitting)
-            errors = [np.concatenate(detector.errors(self.windows(x / relations.SCALE))[1])[: len(x)] for x in others]
-        return Scored(*(relations.SCALE * length(error.clip(0)) for error in errors))
+        fit, scored = self.inputs((lambda _, rows: rows) if self.data.is_conn_log else both_ways, features)
+        fitting = Fitting(SENSOR[name], self.seed, self.device, 0, lambda _: None)
+        essential, scored = np.ones(fit.shape[1], bool), scored / SCALE
+        if name != SOVAE:
+            detector = fit_sequences(name, self.windows(fit[self.trusted(self.seed)] / SCALE), essential, fitting)
+            return SCALE * length(detector.errors(self.windows(scored)).by_feature.clip(0)).ravel()[: len(scored)]
+        features_ii = len(self.selection.x_ii) * fit.shape[1] // len(features)
+        if self.data.is_conn_log:
+            sovae = fit_sovae(fit[self.trusted(self.seed)], essential, features_ii, fitting)
+            return SCALE * length(sovae.errors(scored).by_feature)
+        recipe, errors = replace(fitting.recipe, schedule=replace(fitting.recipe.schedule, high_end=_HIGH_END)), []
+        for step in range(np.clip(len(fit) // _ROWS_PER_FIT, 1, _MOST_FITS)):
+            sample = fit[self.trusted(seed := self.seed * _MOST_FITS + step, _SAMPLE)]
+            sovae = fit_sovae(sample, essential, features_ii, replace(fitting, recipe=recipe, seed=seed))
+            # A feature that hardly varies among rows of one kind tells most when it does.
+            spread = torch.cat(sovae.residuals(torch.from_numpy(sample / SCALE).to(self.device))[1:], 1).abs().mean(0)
+            sovae.precision.copy_((1 + _DISTRUST * spread / (spread.mean() + 1e-9)) ** -_POWER)
+            errors.append(SCALE * length(sovae.errors(scored).by_feature))
+        median: Scores = np.median(errors, 0)
+        return median
 
-    def surprises(self, name: str, errors: Scored) -> Scored:
-        least = (LEAST_RELATION_ERROR if name == SOVAE else LEAST_HOST_ERROR) if self.data.is_conn_log else 1e-3
-        threshold = max(_TIMES * float(np.quantile(errors.held_out, _BULK)), least)
-        return Scored(errors.held_out / threshold, errors.test / threshold)
-
-
-def together(surprises: Iterable[Scores]) -> Scores:
-    """Surprises add as squares: the strongest in full, and the others in part."""
-    squares = np.square(list(surprises))
-    total: Scores = np.sqrt((1 - OTHER_SCORERS) * squares.max(0) + OTHER_SCORERS * squares.sum(0))
-    return total
+    def surprises(self, name: str, errors: Scores) -> Scores:
+        least = (LEAST_RELATION_ERROR if name == SOVAE else LEAST_HOST_ERROR) if self.data.is_conn_log else 1e-4
+        return errors / max(_SHARE * float(np.quantile(self.held_out(errors), _QUANTILE)), least)

@@ -48,6 +48,9 @@ class Table:
     words: pl.DataFrame
     flows: Flows | None  # of a conn log, which has no other columns
 
+    def words_of(self, name: str) -> pl.Series:
+        return self.words.get_column(name, default=pl.Series([]).clear(len(self.words))).cast(pl.String)
+
 
 def column_key(name: str) -> str:
     return name.strip().lower()
@@ -69,16 +72,14 @@ def read_table(sources: list[Source], label: str, damage: Damage) -> Table:
     # A feature that only some files have would tell the files apart, and with them the attacks.
     shared = set.intersection(*(set(part.numbers.columns) for part in parts))
     if lacking := sorted({name for part in parts for name in part.numbers.columns} - shared):
-        damage.partial.add(
-            1, [Problem(argument, 0, f"not every file has these, so none is used: {', '.join(lacking)}")]
-        )
+        problem = Problem(argument, 0, f"not every file has these, so none is used: {', '.join(lacking)}")
+        damage.partial.add(1, [problem])
     labels, numbers, words = (
         pl.concat([getattr(part, field) for part in parts], how="diagonal", rechunk=False)
         for field in ("labels", "numbers", "words")
     )
-    return Table(
-        argument, labels, numbers.drop(lacking), words.drop(lacking, strict=False), join(logs) if logs else None
-    )
+    flows = join(logs) if logs else None
+    return Table(argument, labels, numbers.drop(lacking), words.drop(lacking, strict=False), flows)
 
 
 def _read_cells(source: Source, damage: Damage) -> Iterator[pl.DataFrame]:

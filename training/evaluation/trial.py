@@ -3,7 +3,6 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
-from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -15,14 +14,9 @@ from ..selection import Pruned, Selection
 from .dataset import Dataset, Rows
 from .scaling import Scaling, fill_gaps
 
-Scores = NDArray[np.floating]
+Scores = NDArray[np.floating]  # of the held-out rows, and then of the test rows
 
 _MOST_ROWS = 100_000  # for fitting; the second paper trains on as many
-
-
-class Scored(NamedTuple):
-    held_out: Scores
-    test: Scores
 
 
 @dataclass(frozen=True)
@@ -35,7 +29,7 @@ class Trial(ABC):
 
     @abstractmethod
     def run(self) -> dict[str, Scores]:
-        """Return each detector's and the ensemble's scores on the test rows, as multiples of the threshold."""
+        """Return each detector's and the ensemble's scores, as multiples of the threshold."""
 
     @cached_property
     @abstractmethod
@@ -47,17 +41,18 @@ class Trial(ABC):
 
     @cached_property
     def rows(self) -> list[Rows]:
-        """The rows to fit, those held out and those to test. Whole windows go to one side, to keep their order."""
+        """The rows to fit, and those to score. Whole windows are held out, to keep their order."""
         size, random = self.window, np.random.default_rng(self.seed)
         windows = random.permutation(len(self.data.train) // size)[: _MOST_ROWS * 4 // 3 // size]
         train, cut = self.data.train[(windows[:, None] * size + np.arange(size)).ravel()], len(windows) * 3 // 4 * size
-        fill = fill_gaps(train[:cut])
-        return [fill(rows) for rows in (train[:cut], train[cut:], self.data.test)]
+        return [fill_gaps(train[:cut], rows) for rows in (train[:cut], np.vstack([train[cut:], self.data.test]))]
+
+    def held_out(self, scores: Scores) -> Scores:
+        return scores[: -len(self.data.test)]
 
     def inputs(self, scaling: Scaling, features: tuple[str, ...] = ()) -> list[Rows]:
         columns = [self.data.features.index(name) for name in features or self.data.features]
-        scale = scaling(self.rows[0].take(columns, axis=1))
-        return [scale(rows.take(columns, axis=1)) for rows in self.rows]
+        return [scaling(self.rows[0].take(columns, axis=1), rows.take(columns, axis=1)) for rows in self.rows]
 
     @property
     def unpruned(self) -> tuple[str, ...]:
