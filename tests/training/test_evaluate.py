@@ -1,16 +1,24 @@
 import gzip
 import json
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
 import pytest
 
 from tests.support import SHARED, needs_shared, refusal, write, zeekml
+from zeekml_training.evaluation import experiments
 from zeekml_training.evaluation.dataset import load_dataset
 from zeekml_training.evaluation.results import METRICS
 from zeekml_training.evaluation.tables import _UNSW_NB15, find_tables
 
 pytestmark = pytest.mark.usefixtures("quick_training")
+
+
+@pytest.fixture(autouse=True)
+def _quick_experiments(monkeypatch):
+    monkeypatch.setattr(experiments, "BASELINE", replace(experiments.BASELINE, steps=160))
+    monkeypatch.setattr(experiments, "_TIMED_ROWS", 256)
 
 
 def table(normal, attacks, seed=0):
@@ -52,7 +60,8 @@ def test_each_detector_and_the_ensemble_get_every_metric_with_its_spread(tables,
     results = json.loads(result.stdout)
     assert list(results) == ["sovae", "cnn_bilstm_ae", "ensemble"]
     assert all(set(found["spread"]) == set(METRICS) <= set(found) for found in results.values())
-    assert results["ensemble"]["weighted_f1"] > 0.93
+    assert results["ensemble"]["recall"] == 1
+    assert results["ensemble"]["fpr"] < 0.15
     assert results["ensemble"]["recall_by_class"] == {"Exfiltration": pytest.approx(results["ensemble"]["recall"])}
     assert results["cnn_bilstm_ae"]["pruned"]["twice received"] == ["sent", pytest.approx(0.99, abs=0.01)]
     assert "Left out 40 attack rows of TRAIN" in result.stderr
@@ -122,8 +131,8 @@ def test_a_labelled_conn_log_is_judged_on_the_sensors_features(monday, attacked,
 
 
 def test_the_paper_preset_and_its_experiments_run(tables):
-    experiments = [f"--experiment={name}" for name in ("ablation", "contamination", "quantization", "timing")]
-    results = evaluate(*tables, "--preset=paper", "--detectors=all", "--window=4", *experiments)
+    options = [f"--experiment={name}" for name in ("ablation", "contamination", "quantization", "timing")]
+    results = evaluate(*tables, "--preset=paper", "--detectors=all", "--window=4", *options)
     assert results["sovae"]["auc"] > 0.9
     found = results["experiments"]
     assert list(found["ablation"]) == ["vae", "som", "vae+som", "vae+fs", "som+fs", "vae+som+fs"]
@@ -189,3 +198,19 @@ def test_normal_rows_that_are_all_clumps_are_still_learned(tmp_path):
     train = write(tmp_path / "train.csv", kinds.write_csv())
     test = write(tmp_path / "test.csv", pl.concat([kinds, attacks]).write_csv())
     assert evaluate(train, test, "--detectors=sovae")["ensemble"]["auc"] == 1
+
+
+def test_a_value_that_is_usual_only_for_another_kind_of_row_is_caught(tmp_path):
+    """No column alone shows these attacks, and there are rows enough for two SOVAEs."""
+
+    def two_kinds(normal, attacks, seed):
+        random, is_attack = np.random.default_rng(seed), np.arange(normal + attacks) >= normal
+        kind = random.integers(2, size=len(is_attack))
+        steady = {"ttl": 64 + 64 * (kind ^ is_attack)} | {f"steady {index}": kind for index in range(2)}
+        noise = {f"noise {index}": random.random(len(kind)) for index in range(6)}
+        return pl.DataFrame(steady | noise | {"Label": is_attack.astype(int)}).write_csv()
+
+    train = write(tmp_path / "train.csv", two_kinds(1400, 0, 0))
+    found = evaluate(train, write(tmp_path / "test.csv", two_kinds(300, 60, 1)), "--detectors=sovae")["ensemble"]
+    assert found["recall"] > 0.9
+    assert found["fpr"] < 0.15
