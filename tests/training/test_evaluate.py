@@ -7,9 +7,11 @@ import polars as pl
 import pytest
 
 from tests.support import SHARED, needs_shared, refusal, write, zeekml
+from zeekml.models.device import prepare_device
 from zeekml_training.evaluation import experiments
 from zeekml_training.evaluation.dataset import load_dataset
 from zeekml_training.evaluation.results import METRICS
+from zeekml_training.evaluation.sensor import SensorTrial
 from zeekml_training.evaluation.tables import _UNSW_NB15, find_tables
 
 pytestmark = pytest.mark.usefixtures("quick_training")
@@ -214,3 +216,9 @@ def test_a_value_that_is_usual_only_for_another_kind_of_row_is_caught(tmp_path):
     found = evaluate(train, write(tmp_path / "test.csv", two_kinds(300, 60, 1)), "--detectors=sovae")["ensemble"]
     assert found["recall"] > 0.9
     assert found["fpr"] < 0.15
+
+
+def test_errors_with_no_tail_do_not_make_every_row_an_alarm(tables):
+    trial = SensorTrial(dataset(*tables), 0, prepare_device("cpu"))
+    errors = np.random.default_rng(0).uniform(9, 10, len(trial.rows[1]))
+    assert (trial.held_out(trial.surprises("sovae", errors)) > 1).mean() <= 0.1

@@ -28,7 +28,8 @@ _LEAST_FITTED = 0.8  # of the rows, since normal traffic may be all clumps
 _ROWS_PER_FIT, _MOST_FITS, _SAMPLE = 500, 5, 2200
 _HIGH_END = 0.97  # a table has no baseline, so the maps must learn how high each kind of row usually goes
 _DISTRUST, _POWER = 5, 1.5  # how fast a feature's weight falls with its spread
-_QUANTILE, _SHARE = 0.955, 0.7  # a threshold is this share of that held-out error, which may itself be an attack's
+# A threshold is a share of the held-out errors' _TAIL quantile, which may be an attack's, and never within their _BULK.
+_BULK, _TAIL, _SHARE = 0.9, 0.955, 0.7
 _BESIDE_SOVAE = 0.5  # the weight of a sequence model, which finds the same rare values with more false ones
 
 
@@ -87,4 +88,5 @@ class SensorTrial(Trial):
 
     def surprises(self, name: str, errors: Scores) -> Scores:
         least = (LEAST_RELATION_ERROR if name == SOVAE else LEAST_HOST_ERROR) if self.data.is_conn_log else 1e-4
-        return errors / max(_SHARE * float(np.quantile(self.held_out(errors), _QUANTILE)), least)
+        bulk, tail = np.quantile(self.held_out(errors), [_BULK, _TAIL])
+        return errors / max(float(bulk), _SHARE * float(tail), least)
