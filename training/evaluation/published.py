@@ -38,7 +38,7 @@ class PaperTrial(Trial):
         def over_threshold(scores: Scores) -> Scores:
             return scores / max(float(np.quantile(self.held_out(scores), _QUANTILE)), 1e-12)
 
-        return over_threshold(np.max(list(map(over_threshold, errors)), 0))
+        return over_threshold(np.stack([over_threshold(each) for each in errors]).max(0))
 
     def sovae_errors(self, selection: Selection, recipe: Recipe) -> Rows:
         """Return the reconstruction errors and the quantization errors."""

@@ -61,7 +61,8 @@ class SensorTrial(Trial):
         near, far = (math.ceil(share * min(len(drawn), _COMPARED)) for share in (_NEAR, _FAR))
         blocks = (np.sort(torch.cdist(block, rarity[:_COMPARED], p=1).numpy()) for block in rarity.split(_COMPARED))
         apart, means = np.hstack([(each[:, far] - each[:, near], each.mean(1)) for each in blocks])
-        return np.sort(drawn[apart <= max(_APART * means.mean(), np.quantile(apart, _LEAST_FITTED))])
+        kept: NDArray[np.intp] = drawn[apart <= max(_APART * means.mean(), np.quantile(apart, _LEAST_FITTED))]
+        return np.sort(kept)
 
     def errors(self, name: str) -> Scores:
         features = self.selection.features if name == SOVAE else self.unpruned
