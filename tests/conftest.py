@@ -71,7 +71,7 @@ def model(model_folder):
 def quick_training(monkeypatch):
     """Fewer rows, steps and neurons, for tests of what is done around the fitting."""
     monkeypatch.setattr(learn, "_MIC_ROWS", 300)
-    for preset in (presets.SENSOR, presets.TABLES, presets.PAPER):
+    for preset in (presets.SENSOR, presets.PAPER):
         for name, recipe in preset.items():
             schedule = replace(recipe.schedule, steps=recipe.schedule.steps // 5, epochs=recipe.schedule.epochs // 3)
             sizes = recipe.sizes | {"width": 8} if "width" in recipe.sizes else recipe.sizes

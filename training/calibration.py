@@ -11,6 +11,14 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from zeekml.baseline.baseline import HostBaseline
+from zeekml.constants import (
+    LEAST_HOST_ERROR,
+    LEAST_RELATION_ERROR,
+    MAY_BE_ATTACK,
+    MOST_FITTED_HOST_EXCESS,
+    MOST_OVER_LEAST,
+    OUTLIER,
+)
 from zeekml.models.detector import Detector
 from zeekml.models.kinds import SOVAE
 from zeekml.models.one_sided_sovae import OneSidedSovae
@@ -29,17 +37,10 @@ from .selection import Selection
 
 Rows = NDArray[np.float32]
 
-# The least errors, in natural-log units, that are a surprise of 1. Calibration can only raise them: in a short or
-# uniform log, anything at all would look extreme.
-LEAST_RELATION_ERROR, LEAST_HOST_ERROR = 2.2, 2.5
-_MOST_OVER_LEAST = 1.5  # so that attacks in the log cannot blind a scorer
-_OUTLIER = 1.1  # times the least error; what the other folds miss by more is not fitted, as it may be an attack
-_MAY_BE_ATTACK = 2.0  # and what they miss by this much does not set the scale
 _FOLDS, _CHANCE = 3, 3
 PAIRS = 192
 _DISTRUST, _PRIOR_ROWS = 0.4, 10
-# Browsing makes these counts large too. A host with so much of any other is not fitted, whoever else did the same.
-_HARMLESS_KINDS, _MOST_HOST_EXCESS = (Kind.CONTEXT, Kind.VARIETY), 4.0
+_HARMLESS_KINDS = (Kind.CONTEXT, Kind.VARIETY)  # browsing makes these counts large too
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,7 @@ def fit_host_scorer(
         return HostScorer(name, detector, features, LEAST_HOST_ERROR, baseline)
 
     telling = [place for place, measure in enumerate(HOST_MEASURES) if measure.kind not in _HARMLESS_KINDS]
-    trusted = length(sample.inputs[..., telling].transpose(0, 2, 1)).max(1) < _MOST_HOST_EXCESS
+    trusted = length(sample.inputs[..., telling].transpose(0, 2, 1)).max(1) < MOST_FITTED_HOST_EXCESS
     return _fit_and_calibrate(fit, sample, trusted, fitting, by_owner=False)
 
 
@@ -121,7 +122,7 @@ def _fit_and_calibrate[Learned: (RelationScorer, HostScorer)](
             np.concatenate([blank, sample.inputs[others]]), quick, lambda share: fitting.advance(share / 2 / _FOLDS)
         )
         errors[held_out] = length(scorer.errors(sample.inputs[held_out])[0]) / scorer.error_of_one
-    outliers = errors > _OUTLIER
+    outliers = errors > OUTLIER
     fitted = trusted & ~(np.isin(sample.owners, sample.owners[outliers]) if by_owner else outliers)
     scorer = fit(
         np.concatenate([blank, sample.inputs[fitted]]), fitting.recipe, lambda share: fitting.advance(share / 2)
@@ -131,9 +132,9 @@ def _fit_and_calibrate[Learned: (RelationScorer, HostScorer)](
 
 def _harmless_level(errors: NDArray[np.float32], sample: Sample, expected: float) -> float:
     """Return the error that as many hosts reached as the budget allows, with a few more for chance and for attacks."""
-    peaks = pl.DataFrame({"host": sample.witnesses, "error": errors}).filter(pl.col("error") < _MAY_BE_ATTACK)
+    peaks = pl.DataFrame({"host": sample.witnesses, "error": errors}).filter(pl.col("error") < MAY_BE_ATTACK)
     ranked = peaks.group_by("host").max()["error"].sort(descending=True)[round(expected) + _CHANCE :]
-    return float(np.clip(ranked[0] if len(ranked) else 0, 1, _MOST_OVER_LEAST))
+    return float(np.clip(ranked[0] if len(ranked) else 0, 1, MOST_OVER_LEAST))
 
 
 def _inflate_relations(essential: Tensor, x: Tensor) -> Tensor:

@@ -59,7 +59,8 @@ def fit_detector(
         _choose_pairs(detector, x)
         if recipe.schedule.high_end:
             for som, part in zip((detector.som_i, detector.som_ii), detector.split(x), strict=True):
-                _raise_neurons(som, part, recipe.schedule.high_end)
+                if part.shape[1]:  # X_II may be empty
+                    _raise_neurons(som, part, recipe.schedule.high_end)
     descend(detector, x, recipe.schedule, advance, inflate)
     return detector
 

@@ -43,7 +43,6 @@ SENSOR: Preset = {
 
 # For the plain autoencoders that SOVAE's paper compares itself with. It gives no schedule for them.
 BASELINE = Schedule(batch=256, rate=6e-3, steps=800)
-TABLES: Preset = {}  # tests/conftest.py still names this
 
 _TABLE_6 = Schedule(batch=128, rate=1e-2, epochs=10)
 PAPER: Preset = {

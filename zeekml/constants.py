@@ -17,8 +17,8 @@ FASTEST_CONFERENCE = 2e6  # bytes a second; anything faster is a transfer
 
 # Names
 
-# A server that has answered for so many is a resolver, and not one that an implant was told to ask. A local or a well-
-# known one needs to have answered only once.
+# A server that has answered for so many is a resolver, and not one that an implant was told to ask. A local or a
+# well-known one needs to have answered only once.
 RESOLVER_DOMAINS = 3
 ROOMY_NAME_BYTES = 25.0  # a lookup of an address counts in full if its name could carry this much
 ANSWER_LASTS = 3 * DAY  # for so long a DNS answer gives its name to calls to the address
@@ -88,6 +88,17 @@ FULLY_NEW_FROM = 3.5
 RETRY_LEEWAY = 10  # times a rate's unit, for failed calls from outside or to a familiar service
 FAMILIAR_LEEWAY = 2  # times a rate's unit, for other calls to a familiar service, which programs make in bursts
 FASTEST_BEACON = 6  # calls in 10 s; more are a flood
+
+# Each network's scale
+
+# The least errors, in natural-log units, that are a surprise of 1. Training can only raise them: in a short or uniform
+# log, anything at all would look extreme.
+LEAST_RELATION_ERROR = 2.2
+LEAST_HOST_ERROR = 2.5
+MOST_OVER_LEAST = 1.5  # times by which it may raise them, so that attacks in the log cannot blind a scorer
+OUTLIER = 1.1  # times the least error; what the other folds miss by more is not fitted, as it may be an attack
+MAY_BE_ATTACK = 2.0  # and what they miss by this much does not set the scale
+MOST_FITTED_HOST_EXCESS = 4.0  # a host with more of anything but browsing is not fitted, whoever else did the same
 
 # From findings to notices
 

@@ -222,3 +222,8 @@ def test_errors_with_no_tail_do_not_make_every_row_an_alarm(tables):
     trial = SensorTrial(dataset(*tables), 0, prepare_device("cpu"))
     errors = np.random.default_rng(0).uniform(9, 10, len(trial.rows[1]))
     assert (trial.held_out(trial.surprises("sovae", errors)) > 1).mean() <= 0.1
+
+
+def test_two_inputs_are_enough(tables):
+    """Both go to X_I, which leaves the second map nothing."""
+    assert evaluate(*tables, "--detectors=sovae", "--drop=port,proto,twice received")["ensemble"]["auc"] > 0.9

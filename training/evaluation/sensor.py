@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from zeekml.incidents.tracker import OTHER_SCORERS
+from zeekml.constants import LEAST_HOST_ERROR, LEAST_RELATION_ERROR, OTHER_SCORERS
 from zeekml.models.kinds import SOVAE
 from zeekml.scoring.findings import length
 from zeekml.scoring.relations import SCALE
 
-from ..calibration import LEAST_HOST_ERROR, LEAST_RELATION_ERROR, Fitting, fit_sequences, fit_sovae
+from ..calibration import Fitting, fit_sequences, fit_sovae
 from ..presets import SENSOR
 from ..selection import Pruned, Selection, prune_correlated, select_by_communities
 from .dataset import Rows
