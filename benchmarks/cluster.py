@@ -48,7 +48,7 @@ def main(flows: int, shape: str) -> None:
             _write_archive(work / "later", flows, LATER_HOUR, shape),
             _write_archive(work / "small", 20_000, 0, shape),
         )
-        state, on_cluster = f"--state={work / 'state'}", f"--cluster={client.scheduler.address}"
+        state, on_cluster = f"--state={work / 'state'}", f"--cluster={client.scheduler_info()['address']}"
         for options in ([], [on_cluster]):
             _timed("train", small, f"--model={work / 'warm'}", "--force", state, *options)
         for command in (
